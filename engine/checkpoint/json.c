@@ -1,0 +1,85 @@
+#include "checkpoint/json.h"
+
+#include "checkpoint/file.h"
+#include "runtime/error.h"
+
+/* json-glib recurses without a limit before 1.10. It also takes single quotes and comments, which could hide brackets
+ * from this count, so those are refused here. */
+static const char *find_hazard(const char *text)
+{
+    int depth = 0;
+    gboolean quoted = FALSE;
+    for (const char *c = text; *c; c++) {
+        if (quoted && *c == '\\' && c[1])
+            c++;
+        else if (*c == '"')
+            quoted = !quoted;
+        else if (quoted)
+            continue;
+        else if (*c == '\'' || *c == '/' || *c == '#')
+            return "it has comments or single quotes";
+        else if ((*c == '[' || *c == '{') && ++depth > JSON_MAX_DEPTH)
+            return "it nests more than 64 levels deep";
+        else if (*c == ']' || *c == '}')
+            depth--;
+    }
+    return NULL;
+}
+
+JsonObject *parse_json_object(const char *text, const char *path, GError **error)
+{
+    g_autoptr(JsonParser) parser = json_parser_new();
+    g_autoptr(GError) syntax = NULL;
+    const char *problem = text[strspn(text, " \t\r\n")] == '{' ? find_hazard(text) : "it does not start with '{'";
+    if (!problem && !json_parser_load_from_data(parser, text, -1, &syntax))
+        problem = syntax->message;
+    if (!problem && !node_is_object(json_parser_get_root(parser)))
+        problem = "it is incomplete";
+    if (problem) {
+        fail(error, NVFP4_ERROR_BAD_MODEL, "%s does not hold a JSON object: %s. Correct it, or download it again.",
+             path, problem);
+        return NULL;
+    }
+    return json_node_dup_object(json_parser_get_root(parser));
+}
+
+JsonObject *read_json_object(const char *path, GError **error)
+{
+    g_autofree char *text = file_read_text(path, JSON_MAX_BYTES, NVFP4_ERROR_BAD_MODEL, error);
+    return text ? parse_json_object(text, path, error) : NULL;
+}
+
+static gboolean holds(JsonNode *node, GType type)
+{
+    return node && json_node_get_value_type(node) == type;
+}
+
+gboolean node_is_integer(JsonNode *node)
+{
+    return holds(node, G_TYPE_INT64);
+}
+
+gboolean node_is_number(JsonNode *node)
+{
+    return holds(node, G_TYPE_INT64) || holds(node, G_TYPE_DOUBLE);
+}
+
+gboolean node_is_boolean(JsonNode *node)
+{
+    return holds(node, G_TYPE_BOOLEAN);
+}
+
+gboolean node_is_string(JsonNode *node)
+{
+    return holds(node, G_TYPE_STRING);
+}
+
+gboolean node_is_array(JsonNode *node)
+{
+    return holds(node, JSON_TYPE_ARRAY);
+}
+
+gboolean node_is_object(JsonNode *node)
+{
+    return holds(node, JSON_TYPE_OBJECT);
+}

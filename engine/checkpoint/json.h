@@ -1,0 +1,18 @@
+/* JSON objects from model files, within stated limits. */
+#pragma once
+
+#include <json-glib/json-glib.h>
+
+enum { JSON_MAX_BYTES = 64 << 20, JSON_MAX_DEPTH = 64 };
+
+/* `path` names the text in errors. Release the results with json_object_unref(). */
+JsonObject *parse_json_object(const char *text, const char *path, GError **error);
+JsonObject *read_json_object(const char *path, GError **error);
+
+/* These accept NULL, and say whether the node is of that type. */
+gboolean node_is_integer(JsonNode *node);
+gboolean node_is_number(JsonNode *node);
+gboolean node_is_boolean(JsonNode *node);
+gboolean node_is_string(JsonNode *node);
+gboolean node_is_array(JsonNode *node);
+gboolean node_is_object(JsonNode *node);

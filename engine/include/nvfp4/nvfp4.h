@@ -1,0 +1,182 @@
+/* libnvfp4: video from diffusion transformers in NVFP4 checkpoints.
+ *
+ *     g_autoptr(Nvfp4Context) context = nvfp4_context_new();
+ *     g_autoptr(Nvfp4Model) model = nvfp4_model_new(context, "Cosmos3-Nano-NVFP4");
+ *     g_autoptr(Nvfp4Request) request = nvfp4_request_new();
+ *     nvfp4_request_set_prompt(request, "a corgi astronaut");
+ *     nvfp4_request_set_output(request, NVFP4_FORMAT_RGB, lend_frame, take_frame, app);
+ *
+ *     g_autoptr(Nvfp4Job) job = nvfp4_job_new(model, request, cancellable, &error);
+ *     if (!job || !nvfp4_job_generate(job, cancellable, &error))
+ *         report(error);
+ *
+ * Contexts and models may be shared between threads; a request or a job belongs to one thread at a time. Callbacks run
+ * on the thread that called into the library. The library allocates every struct in this header, and later versions
+ * may add members at their ends. */
+#pragma once
+
+#include <gio/gio.h>
+
+G_BEGIN_DECLS
+
+#define NVFP4_API __attribute__((visibility("default")))
+
+NVFP4_API const char *nvfp4_version(void);
+
+/* Errors. Messages are UTF-8 and name the cause and the remedy. A cancelled call gives G_IO_ERROR_CANCELLED. */
+
+#define NVFP4_ERROR (nvfp4_error_quark())
+NVFP4_API GQuark nvfp4_error_quark(void);
+
+typedef enum {
+    NVFP4_ERROR_NOT_FOUND,   /* a file, folder or device is absent or unreadable */
+    NVFP4_ERROR_BAD_MODEL,   /* damaged or unsupported files, or weights that give non-finite values */
+    NVFP4_ERROR_BAD_SETTING, /* the request asks for something that this model cannot do */
+    NVFP4_ERROR_BLOCKED,
+    NVFP4_ERROR_OUT_OF_MEMORY,
+    NVFP4_ERROR_DEVICE_LOST,
+} Nvfp4Error;
+
+/* A context owns the compute threads and the open weight files, and counts the memory that its jobs have reserved. */
+
+typedef struct Nvfp4Context Nvfp4Context;
+
+#define NVFP4_TYPE_CONTEXT (nvfp4_context_get_type())
+NVFP4_API GType nvfp4_context_get_type(void);
+NVFP4_API Nvfp4Context *nvfp4_context_new(void);
+NVFP4_API Nvfp4Context *nvfp4_context_ref(Nvfp4Context *context);
+NVFP4_API void nvfp4_context_unref(Nvfp4Context *context);
+
+/* A model is read when it is first needed, and stays loaded until its last reference goes. */
+
+typedef struct Nvfp4Model Nvfp4Model;
+
+typedef enum { NVFP4_COMPONENT_TOKENIZER, NVFP4_COMPONENT_VAE } Nvfp4Component;
+
+typedef struct {
+    const char *family;
+    const char *path;
+    int width, height, fps, frames; /* the defaults */
+    int size_multiple;              /* width and height are multiples of this, */
+    int max_size;                   /* up to this */
+    int max_frames;
+} Nvfp4Description;
+
+/* `name` is a folder, or "demo". NULL means $NVFP4_MODEL, or else the bundled demo. Touches no file. */
+NVFP4_API Nvfp4Model *nvfp4_model_new(Nvfp4Context *context, const char *name);
+NVFP4_API Nvfp4Model *nvfp4_model_ref(Nvfp4Model *model);
+NVFP4_API void nvfp4_model_unref(Nvfp4Model *model);
+/* Takes a component from another folder; NULL for the model's own. Call it before the model is first used. */
+NVFP4_API void nvfp4_model_set_component(Nvfp4Model *model, Nvfp4Component component, const char *path);
+/* Reads configs only, no weights. The result lives as long as the model. */
+NVFP4_API const Nvfp4Description *nvfp4_model_describe(Nvfp4Model *model, GCancellable *cancellable, GError **error);
+
+/* A request holds the settings of one clip. Setters copy their arguments, and nvfp4_job_new() judges them. */
+
+typedef struct Nvfp4Request Nvfp4Request;
+
+typedef enum {
+    NVFP4_SCHEDULE_AUTO,
+    NVFP4_SCHEDULE_KARRAS,
+    NVFP4_SCHEDULE_FLOW,
+    NVFP4_SCHEDULE_NATIVE,
+} Nvfp4Schedule;
+
+typedef enum {
+    NVFP4_PRECISION_AUTO,  /* on a CPU, 8-bit activations into NVFP4 layers */
+    NVFP4_PRECISION_EXACT, /* activations are never quantized */
+    NVFP4_PRECISION_FAST,  /* every approximation whose quality has been measured */
+} Nvfp4Precision;
+
+/* YUV is BT.709 in limited range, with chroma sited as in MPEG-2. RGB is in full range. */
+typedef enum {
+    NVFP4_FORMAT_I420,
+    NVFP4_FORMAT_NV12,
+    NVFP4_FORMAT_RGB,
+    NVFP4_FORMAT_RGBX,
+    NVFP4_FORMAT_BGRX,
+} Nvfp4Format;
+
+typedef struct {
+    int index, width, height;
+    Nvfp4Format format;
+    guint8 *planes[3]; /* the caller's to set, */
+    gsize strides[3];  /* in bytes */
+} Nvfp4Frame;
+
+/* Returning FALSE ends the job with G_IO_ERROR_CANCELLED. */
+typedef gboolean (*Nvfp4FrameFunc)(Nvfp4Frame *frame, gpointer user_data);
+
+typedef enum {
+    NVFP4_PHASE_DOWNLOAD,
+    NVFP4_PHASE_LOAD,
+    NVFP4_PHASE_ENCODE,  /* counts layers of the text tower */
+    NVFP4_PHASE_DENOISE, /* counts steps */
+    NVFP4_PHASE_DECODE,  /* counts frames */
+} Nvfp4Phase;
+
+/* Each phase reports 0 of `total` as it starts. `eta` is the seconds left in this phase, or negative if unknown. */
+typedef void (*Nvfp4ProgressFunc)(Nvfp4Phase phase, gint64 done, gint64 total, double eta, gpointer user_data);
+
+typedef enum { NVFP4_NOTICE_INFO, NVFP4_NOTICE_WARNING } Nvfp4Notice;
+
+/* Something that the user should read, which does not stop the job. */
+typedef void (*Nvfp4NoticeFunc)(Nvfp4Notice level, const char *text, gpointer user_data);
+
+NVFP4_API Nvfp4Request *nvfp4_request_new(void);
+NVFP4_API void nvfp4_request_free(Nvfp4Request *request);
+NVFP4_API void nvfp4_request_set_prompt(Nvfp4Request *request, const char *prompt);
+NVFP4_API void nvfp4_request_set_negative_prompt(Nvfp4Request *request, const char *prompt);
+/* Without a seed, each job draws its own. */
+NVFP4_API void nvfp4_request_set_seed(Nvfp4Request *request, guint64 seed);
+/* For the next five, 0 is the model's default. */
+NVFP4_API void nvfp4_request_set_size(Nvfp4Request *request, int width, int height);
+NVFP4_API void nvfp4_request_set_rate(Nvfp4Request *request, int numerator, int denominator);
+NVFP4_API void nvfp4_request_set_frames(Nvfp4Request *request, guint frames);
+NVFP4_API void nvfp4_request_set_steps(Nvfp4Request *request, guint steps);
+NVFP4_API void nvfp4_request_set_shift(Nvfp4Request *request, double shift);
+/* -1 is the model's default. */
+NVFP4_API void nvfp4_request_set_guidance(Nvfp4Request *request, double guidance);
+NVFP4_API void nvfp4_request_set_schedule(Nvfp4Request *request, Nvfp4Schedule schedule);
+NVFP4_API void nvfp4_request_set_precision(Nvfp4Request *request, Nvfp4Precision precision);
+/* "auto" or NULL, "cpu", "cuda" or "cuda:N". */
+NVFP4_API void nvfp4_request_set_device(Nvfp4Request *request, const char *device);
+/* Bytes, or a number with K, M, G or T (powers of 1024), such as "14G". NULL: whatever is free. */
+NVFP4_API void nvfp4_request_set_memory_limit(Nvfp4Request *request, const char *limit);
+/* 0: one for each processor. */
+NVFP4_API void nvfp4_request_set_threads(Nvfp4Request *request, guint threads);
+/* The family's own settings, as "key=value,key=value". */
+NVFP4_API void nvfp4_request_set_options(Nvfp4Request *request, const char *options);
+/* For each frame in order, `lend` sets the planes and strides, the library fills them, and `take` gets them back.
+ * If the job fails between the two, `take` is not called. */
+NVFP4_API void nvfp4_request_set_output(Nvfp4Request *request, Nvfp4Format format, Nvfp4FrameFunc lend,
+                                        Nvfp4FrameFunc take, gpointer user_data);
+NVFP4_API void nvfp4_request_set_progress_func(Nvfp4Request *request, Nvfp4ProgressFunc func, gpointer user_data);
+NVFP4_API void nvfp4_request_set_notice_func(Nvfp4Request *request, Nvfp4NoticeFunc func, gpointer user_data);
+
+/* Reads a UTF-8 file as one prompt: no BOM, LF line ends, no blank space around it. Free the result with g_free(). */
+NVFP4_API char *nvfp4_read_prompt(const char *path, GError **error);
+
+/* A job is a request that has been checked against a model, with its memory planned. */
+
+typedef struct Nvfp4Job Nvfp4Job;
+
+/* Loads the model if need be, and refuses whatever can be refused before the long work. Copies the request. */
+NVFP4_API Nvfp4Job *nvfp4_job_new(Nvfp4Model *model, const Nvfp4Request *request, GCancellable *cancellable,
+                                  GError **error);
+NVFP4_API void nvfp4_job_free(Nvfp4Job *job);
+NVFP4_API guint64 nvfp4_job_get_seed(const Nvfp4Job *job);
+/* A JSON object of everything that decides the frames, with defaults filled in. It lives as long as the job. */
+NVFP4_API const char *nvfp4_job_get_settings(const Nvfp4Job *job);
+/* Peak bytes of weights and working memory in a phase: as planned, and as counted by the last generate call. */
+NVFP4_API guint64 nvfp4_job_get_planned_memory(const Nvfp4Job *job, Nvfp4Phase phase);
+NVFP4_API guint64 nvfp4_job_get_measured_memory(const Nvfp4Job *job, Nvfp4Phase phase);
+/* Makes the clip, and blocks until the last frame is taken. Cancelling acts within a step. */
+NVFP4_API gboolean nvfp4_job_generate(Nvfp4Job *job, GCancellable *cancellable, GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Context, nvfp4_context_unref)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Model, nvfp4_model_unref)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Request, nvfp4_request_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Job, nvfp4_job_free)
+
+G_END_DECLS
