@@ -1,0 +1,137 @@
+/* Direct convolution. A tile reads its pixels through pointers, one for each tap, so padding, history and upsampling
+ * cost no copies, and there is no im2col buffer. */
+#include <string.h>
+
+#include "cpu/kernels.h"
+
+enum {
+    BLOCK_PIXELS = 3072,
+    BLOCK_OUTPUTS = MAX_PANEL,
+    BLOCK_DEPTH = 1728, /* channels times taps; 64 channels of a 3 x 3 x 3 kernel */
+    MAX_BLOCK_CHANNELS = 512,
+};
+
+typedef struct {
+    Cpu *cpu;
+    const ConvOp *op;
+    float *workspace;
+    int64_t block_pixels, pixel_blocks, output_blocks;
+} Work;
+
+typedef struct {
+    const Routines *routines;
+    const ConvOp *op;
+    int64_t frame, first_pixel, end_pixel, first_output;
+    int outputs;
+    int first_tap; /* in time; earlier taps would read only zeros, as they do for every still image */
+} Task;
+
+size_t cpu_conv_workspace(const Cpu *cpu)
+{
+    return (size_t)cpu->threads * BLOCK_DEPTH * BLOCK_OUTPUTS * sizeof(float);
+}
+
+static int64_t history_frames(const ConvOp *op)
+{
+    return op->history.rank ? op->history.shape[0] : 0;
+}
+
+static float *output_at(const Task *task, const Tensor *tensor, int64_t y, int64_t x)
+{
+    return row_at(tensor, task->frame) + y * tensor->stride[1] + x * tensor->stride[2] + task->first_output;
+}
+
+/* Fills rows[taps][TILE_ROWS] for the tile that starts at output pixel (y, x). */
+static void point_taps(const Task *task, const float **rows, int64_t y, int64_t x, int64_t channel)
+{
+    static const float zeros[MAX_BLOCK_CHANNELS];
+    const ConvOp *op = task->op;
+    const int shift = op->upsample;
+    const uint64_t height = op->in.shape[1] << shift, width = op->in.shape[2] << shift;
+    for (int dt = task->first_tap; dt < op->taps[0]; dt++) {
+        int64_t t = task->frame * op->stride[0] + dt - (op->taps[0] - 1);
+        const Tensor *from = t < 0 ? &op->history : &op->in;
+        const float *frame = row_at(from, t < 0 ? t + history_frames(op) : t) + channel;
+        const int64_t line_stride = from->stride[1], pixel_stride = from->stride[2], step = op->stride[2];
+        for (int dy = 0; dy < op->taps[1]; dy++) {
+            int64_t in_y = y * op->stride[1] + dy - op->padding[0];
+            const float *line = (uint64_t)in_y < height ? frame + (in_y >> shift) * line_stride : zeros;
+            uint64_t line_width = line == zeros ? 0 : width;
+            for (int dx = 0; dx < op->taps[2]; dx++) {
+                int64_t in_x = x * step + dx - op->padding[1];
+                for (int r = 0; r < TILE_ROWS; r++, in_x += step)
+                    *rows++ = (uint64_t)in_x < line_width ? line + (in_x >> shift) * pixel_stride : zeros;
+            }
+        }
+    }
+}
+
+static void start_outputs(const Task *task)
+{
+    const ConvOp *op = task->op;
+    float bias[BLOCK_OUTPUTS] = {0};
+    decode_vector(task->routines, bias, &op->weight->bias, task->first_output, task->outputs);
+    int64_t width = op->out.shape[2], y = task->first_pixel / width, x = task->first_pixel % width;
+    for (int64_t pixel = task->first_pixel; pixel < task->end_pixel; pixel++) {
+        task->routines->multiply_add(output_at(task, &op->out, y, x), bias, 1, NULL,
+                                     op->residual.rank ? output_at(task, &op->residual, y, x) : NULL, task->outputs);
+        if (++x == width)
+            x = 0, y++;
+    }
+}
+
+static void add_channels(const Task *task, float *panels, int64_t channel, int channels)
+{
+    const ConvOp *op = task->op;
+    int frame_taps = op->taps[1] * op->taps[2], taps = op->taps[0] * frame_taps, depth = channels * taps;
+    int panel = task->routines->panel_width, skipped = task->first_tap * frame_taps;
+
+    int32_t order[BLOCK_DEPTH]; /* the file has taps innermost, and a tile wants channels there */
+    for (int c = 0; c < channels; c++)
+        for (int tap = 0; tap < taps; tap++)
+            order[c * taps + tap] = tap * channels + c;
+    for (int c = 0; c < task->outputs; c += panel)
+        pack_panel(task->routines, panels + c * depth, op->weight, task->first_output + c,
+                   (int)min64(panel, task->outputs - c), (ColumnRange){channel * taps, depth, order});
+
+    const float *rows[MAX_TAPS * TILE_ROWS];
+    Tile tile = {rows, .spans = taps - skipped, .depth = channels, .out_stride = op->out.stride[2], .accumulate = true};
+    for (int64_t pixel = task->first_pixel; pixel < task->end_pixel; pixel += tile.row_count) {
+        int64_t y = pixel / op->out.shape[2], x = pixel % op->out.shape[2];
+        tile.row_count = (int)min64(TILE_ROWS, min64(op->out.shape[2] - x, task->end_pixel - pixel));
+        point_taps(task, rows, y, x, channel);
+        for (int c = 0; c < task->outputs; c += panel) {
+            tile.panel = panels + c * depth + skipped * channels * panel;
+            tile.out = output_at(task, &op->out, y, x) + c;
+            tile.column_count = (int)min64(panel, task->outputs - c);
+            task->routines->tile(&tile);
+        }
+    }
+}
+
+static void convolve_block(const void *context, int64_t index, int worker)
+{
+    const Work *work = context;
+    const ConvOp *op = work->op;
+    Task task = {&work->cpu->routines, op, .frame = index / work->output_blocks / work->pixel_blocks};
+    task.first_pixel = index / work->output_blocks % work->pixel_blocks * work->block_pixels;
+    task.end_pixel = min64(task.first_pixel + work->block_pixels, op->out.shape[1] * op->out.shape[2]);
+    task.first_output = index % work->output_blocks * BLOCK_OUTPUTS;
+    task.outputs = (int)min64(BLOCK_OUTPUTS, op->out.shape[3] - task.first_output);
+    task.first_tap = (int)max64(0, op->taps[0] - 1 - task.frame * op->stride[0] - history_frames(op));
+
+    start_outputs(&task);
+    int64_t most = min64(MAX_BLOCK_CHANNELS, BLOCK_DEPTH / (op->taps[0] * op->taps[1] * op->taps[2]));
+    for (int64_t channel = 0; channel < op->in.shape[3] && !atomic_load(&work->cpu->interrupted); channel += most)
+        add_channels(&task, work->workspace + worker * BLOCK_DEPTH * BLOCK_OUTPUTS, channel,
+                     (int)min64(most, op->in.shape[3] - channel));
+}
+
+void cpu_conv(Cpu *cpu, const ConvOp *op, void *workspace)
+{
+    int64_t frames = op->out.shape[0], pixels = op->out.shape[1] * op->out.shape[2];
+    Work work = {cpu, op, workspace, .output_blocks = divide_up(op->out.shape[3], BLOCK_OUTPUTS)};
+    work.block_pixels = cpu_block_rows(cpu, pixels, frames * work.output_blocks, 192, BLOCK_PIXELS, TILE_ROWS);
+    work.pixel_blocks = divide_up(pixels, work.block_pixels);
+    cpu_parallel(cpu, convolve_block, &work, frames * work.pixel_blocks * work.output_blocks);
+}

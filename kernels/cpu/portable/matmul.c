@@ -1,0 +1,43 @@
+#include "cpu/routines.h"
+#include "formats.h"
+
+enum { PANEL = 16 };
+
+static void tile_c(const Tile *tile)
+{
+    for (int r = 0; r < tile->row_count; r++) {
+        float sums[PANEL] = {0};
+        const float *panel = tile->panel;
+        for (int span = 0; span < tile->spans; span++) {
+            const float *row = tile->rows[span * TILE_ROWS + r];
+            for (int k = 0; k < tile->depth; k++, panel += PANEL)
+                for (int c = 0; c < PANEL; c++)
+                    sums[c] += row[k] * panel[c];
+        }
+        float *out = tile->out + r * tile->out_stride;
+        for (int c = 0; c < tile->column_count; c++)
+            out[c] = tile->accumulate ? out[c] + sums[c] : sums[c];
+    }
+}
+
+void transpose_c(float *panel, int panel_width, const int32_t *order, const float *in, int64_t in_stride, int rows,
+                 int count)
+{
+    for (int k = 0; k < count; k++)
+        for (int r = 0; r < TRANSPOSE_ROWS; r++)
+            panel[(order ? order[k] : k) * panel_width + r] = r < rows ? in[r * in_stride + k] : 0;
+}
+
+void decode_c(float *out, const Weight *weight, int64_t first, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        out[i] = weight_value(weight, 0, first + i);
+}
+
+void matmul_init_c(Routines *routines)
+{
+    routines->panel_width = PANEL;
+    routines->tile = tile_c;
+    routines->transpose = transpose_c;
+    routines->decode = decode_c;
+}

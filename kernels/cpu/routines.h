@@ -1,0 +1,117 @@
+/* The inner loops of the CPU kernels. The table is filled with portable C, then overridden by instruction set. */
+#pragma once
+
+#include <math.h>
+
+#include "ops.h"
+
+typedef enum { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_COUNT } Isa;
+
+/* F32 products */
+
+enum { TILE_ROWS = 6, MAX_PANEL = 64, TRANSPOSE_ROWS = 8 };
+
+/* out[r, c] = sum over spans s and k < depth of rows[s][r][k] * panel[s * depth + k][c]. A span is a convolution tap.
+ */
+typedef struct {
+    const float *const *rows; /* [spans][TILE_ROWS], all readable whatever row_count is */
+    int spans, depth;
+    const float *panel; /* [spans * depth][panel_width], 64-byte aligned, with zeros up to a multiple of 16 columns */
+    float *out;
+    int64_t out_stride;
+    int row_count, column_count;
+    bool accumulate;
+} Tile;
+
+/* NVFP4 weights times 8-bit activations.
+ *
+ * Doubled E2M1 values are small integers. Within a group of 128 inputs, the E4M3 scales of a weight row are taken as
+ * 13-bit multiples of one power of two, so a whole group sums in 32-bit integers. That is exact unless a scale is under
+ * 1/512 of the group's largest; such a scale moves by at most 1/8192 of the largest.
+ *
+ * Each run of 8 inputs is ordered 0 2 4 6 1 3 5 7, as its nibbles unpack. */
+
+enum { INT8_TILE_ROWS = 8, INT8_PANEL = 16, INT8_TILE_PANELS = 2, GROUP_BLOCKS = INT8_GROUP / NVFP4_BLOCK };
+
+typedef struct {
+    uint8_t codes[INT8_TILE_ROWS][INT8_GROUP]; /* plus 128, since x86 multiplies unsigned by signed bytes */
+    float scales[INT8_TILE_ROWS];
+} Int8Rows;
+
+typedef struct {
+    struct {
+        int8_t weights[NVFP4_BLOCK / 4][INT8_PANEL][4];
+        int16_t multipliers[INT8_PANEL][2]; /* each one twice */
+    } blocks[GROUP_BLOCKS];
+    int32_t seeds[INT8_PANEL]; /* what cancels the 128 in the activations, modulo 2^32 */
+    float units[INT8_PANEL];   /* the value of 1 in the sum, without the global scale */
+} Int8Panel;
+
+/* One group of INT8_PANEL weight rows, as stored. */
+typedef struct {
+    const uint8_t *codes, *scales;
+    int64_t codes_stride, scales_stride;
+} Nvfp4Group;
+
+/* The running state of one query's softmax. */
+typedef struct {
+    float largest, total;
+} Softmax;
+
+/* Takes in a block whose shares, relative to `largest`, add up to `total`. Returns the decay of the earlier ones. */
+static inline float softmax_advance(Softmax *state, float largest, float total)
+{
+    float decay = largest == state->largest ? 1 : exp2f(state->largest - largest);
+    *state = (Softmax){largest, state->total * decay + total};
+    return decay;
+}
+
+typedef struct {
+    int panel_width;
+    void (*tile)(const Tile *tile);
+    /* panel[order[k]][r] = in[r][k] for k < count, with zeros for r >= rows. Without `order`, k stays k. */
+    void (*transpose)(float *panel, int panel_width, const int32_t *order, const float *in, int64_t in_stride, int rows,
+                      int count);
+    /* `count` elements of a weight, from the row-major index `first`. In NVFP4, both are whole blocks. */
+    void (*decode)(float *out, const Weight *weight, int64_t first, int64_t count);
+
+    /* INT8_GROUP inputs to their codes. Returns their scale. */
+    float (*quantize_int8)(uint8_t *codes, const float *in);
+    void (*pack_int8)(Int8Panel *panel, const Nvfp4Group *group);
+    /* out[INT8_TILE_ROWS][INT8_TILE_PANELS * INT8_PANEL] += rows[groups] x panels[groups][INT8_TILE_PANELS] */
+    void (*tile_int8)(float *out, int64_t out_stride, const Int8Rows *rows, const Int8Panel *panels, int groups);
+
+    /* Turns scores into 2^(scale * score - largest), and returns the factor by which earlier sums must decay.
+     * `scores` has room up to a multiple of 16. */
+    float (*softmax)(Softmax *state, float *scores, int count, float scale);
+
+    /* These may work in place, and a NULL input is left out. */
+    float (*sum_squares)(const float *in, int64_t count);
+    /* out = in * factor * scale + shift */
+    void (*multiply_add)(float *out, const float *in, float factor, const float *scale, const float *shift,
+                         int64_t count);
+    /* out = activation(in) * factor */
+    void (*activate)(float *out, const float *in, const float *factor, Activation activation, int64_t count);
+    void (*rotate)(float *head, const float *cos, const float *sin, int64_t pairs, Pairing pairing);
+} Routines;
+
+/* The best that this processor runs. */
+Isa isa_detect(void);
+const char *isa_name(Isa isa);
+void routines_init(Routines *routines, Isa isa);
+
+/* The portable versions also finish the ragged ends of the others. */
+void transpose_c(float *panel, int panel_width, const int32_t *order, const float *in, int64_t in_stride, int rows,
+                 int count);
+void decode_c(float *out, const Weight *weight, int64_t first, int64_t count);
+void rotate_c(float *head, const float *cos, const float *sin, int64_t pairs, Pairing pairing);
+
+void matmul_init_c(Routines *routines);
+void int8_init_c(Routines *routines);
+void rows_init_c(Routines *routines);
+void matmul_init_avx2(Routines *routines);
+void int8_init_avx2(Routines *routines);
+void rows_init_avx2(Routines *routines);
+void matmul_init_avx512(Routines *routines);
+void int8_init_avx512(Routines *routines);
+void rows_init_avx512(Routines *routines);

@@ -1,0 +1,165 @@
+#include "cpu/x86/x86.h"
+#include "reference/reference.h"
+
+/* Compared as integers, NaN is the largest magnitude, so it reaches the output through the scale. */
+ALWAYS_INLINE __m256i larger_magnitude(__m256i largest, __m256 value)
+{
+    return _mm256_max_epi32(largest, _mm256_and_si256(_mm256_castps_si256(value), _mm256_set1_epi32(INT32_MAX)));
+}
+
+static float quantize_int8_avx2(uint8_t *codes, const float *in)
+{
+    __m256i bits = _mm256_setzero_si256();
+    for (int i = 0; i < INT8_GROUP; i += 8)
+        bits = larger_magnitude(bits, _mm256_loadu_ps(in + i));
+    __m128i half = _mm_max_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
+    half = _mm_max_epi32(half, _mm_shuffle_epi32(half, 0x4e));
+    float largest = float_from_bits(_mm_cvtsi128_si32(_mm_max_epi32(half, _mm_shuffle_epi32(half, 0xb1))));
+
+    const __m256 factor = _mm256_set1_ps(int8_factor(largest));
+    const __m256i in_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    const __m256i even_first =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15));
+    for (int i = 0; i < INT8_GROUP; i += 32) {
+        __m256i words[4];
+        UNROLL
+        for (int j = 0; j < 4; j++)
+            words[j] = _mm256_cvtps_epi32(_mm256_mul_ps(_mm256_loadu_ps(in + i + 8 * j), factor));
+        __m256i bytes =
+            _mm256_packs_epi16(_mm256_packs_epi32(words[0], words[1]), _mm256_packs_epi32(words[2], words[3]));
+        bytes = _mm256_shuffle_epi8(_mm256_permutevar8x32_epi32(bytes, in_order), even_first);
+        _mm256_storeu_si256((void *)(codes + i), _mm256_xor_si256(bytes, _mm256_set1_epi8(-128)));
+    }
+    return largest / 127;
+}
+
+/* Eight E4M3 bytes, which are halves but for their bias and their NaN. */
+ALWAYS_INLINE __m256 load_e4m3(const uint8_t *in)
+{
+    __m128i bytes = _mm_cvtepi8_epi16(_mm_loadl_epi64((const void *)in));
+    __m128i halves = _mm_andnot_si128(_mm_set1_epi16(0x4000), _mm_slli_epi16(bytes, 7));
+    __m128i nan = _mm_cmpeq_epi16(_mm_and_si128(bytes, _mm_set1_epi16(0x7f)), _mm_set1_epi16(0x7f));
+    return _mm256_mul_ps(_mm256_cvtph_ps(_mm_or_si128(halves, nan)), _mm256_set1_ps(256));
+}
+
+/* Writes the multipliers and units of eight columns. */
+ALWAYS_INLINE void pack_scales(Int8Panel *panel, const Nvfp4Group *group, int column)
+{
+    __m256 scales[GROUP_BLOCKS];
+    UNROLL
+    for (int c = 0; c < 8; c++)
+        scales[c] = load_e4m3(group->scales + (column + c) * group->scales_stride);
+    transpose_8x8(scales);
+
+    __m256i largest = _mm256_castps_si256(_mm256_set1_ps(0x1p-9f));
+    UNROLL
+    for (int b = 0; b < GROUP_BLOCKS; b++)
+        largest = larger_magnitude(largest, scales[b]);
+    __m256 power = _mm256_castsi256_ps(_mm256_and_si256(largest, _mm256_set1_epi32(0x7f800000)));
+    __m256 per_step = _mm256_div_ps(_mm256_set1_ps(0x1p12f), power);
+    _mm256_storeu_ps(panel->units + column, _mm256_mul_ps(power, _mm256_set1_ps(0x1p-13f)));
+    UNROLL
+    for (int b = 0; b < GROUP_BLOCKS; b++) {
+        __m256i multipliers = _mm256_cvtps_epi32(_mm256_mul_ps(scales[b], per_step));
+        _mm256_store_si256((void *)panel->blocks[b].multipliers[column],
+                           _mm256_blend_epi16(multipliers, _mm256_slli_epi32(multipliers, 16), 0xaa));
+    }
+}
+
+/* Writes the weights of eight columns in four blocks, and returns their sums times the multipliers. */
+ALWAYS_INLINE __m256i pack_codes(Int8Panel *panel, const Nvfp4Group *group, int column, int first_block)
+{
+    const __m256i values = _mm256_broadcastsi128_si256(_mm_setr_epi8(E2M1_DOUBLED)), nibble = _mm256_set1_epi8(15);
+    __m256 words[8];
+    UNROLL
+    for (int c = 0; c < 8; c++)
+        words[c] = _mm256_castsi256_ps(
+            _mm256_loadu_si256((const void *)(group->codes + (column + c) * group->codes_stride + first_block * 8)));
+    transpose_8x8(words);
+
+    __m256i total = _mm256_setzero_si256();
+    UNROLL
+    for (int b = 0; b < 4; b++) {
+        __m256i sum = _mm256_setzero_si256();
+        UNROLL
+        for (int quad = 0; quad < 4; quad++) {
+            __m256i codes = _mm256_srli_epi16(_mm256_castps_si256(words[2 * b + quad / 2]), quad % 2 * 4);
+            __m256i weights = _mm256_shuffle_epi8(values, _mm256_and_si256(codes, nibble));
+            _mm256_store_si256((void *)panel->blocks[first_block + b].weights[quad][column], weights);
+            sum = _mm256_add_epi8(sum, weights);
+        }
+        __m256i multipliers = _mm256_load_si256((const void *)panel->blocks[first_block + b].multipliers[column]);
+        total = _mm256_add_epi32(total, _mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), sum), multipliers));
+    }
+    return total;
+}
+
+static void pack_int8_avx2(Int8Panel *panel, const Nvfp4Group *group)
+{
+    for (int column = 0; column < INT8_PANEL; column += 8) {
+        pack_scales(panel, group, column);
+        __m256i total = _mm256_add_epi32(pack_codes(panel, group, column, 0), pack_codes(panel, group, column, 4));
+        _mm256_store_si256((void *)(panel->seeds + column),
+                           _mm256_sub_epi32(_mm256_setzero_si256(), _mm256_slli_epi32(total, 7)));
+    }
+}
+
+/* The weights of a block stay in registers for all eight rows, which leaves the sums to the L1 cache. */
+ALWAYS_INLINE void multiply_block(__m256i sums[INT8_TILE_ROWS][2], const Int8Rows *rows, const Int8Panel *panel, int b)
+{
+    __m256i weights[4][2], multipliers[2];
+    UNROLL
+    for (int v = 0; v < 2; v++) {
+        multipliers[v] = _mm256_load_si256((const void *)panel->blocks[b].multipliers[8 * v]);
+        UNROLL
+        for (int quad = 0; quad < 4; quad++)
+            weights[quad][v] = _mm256_load_si256((const void *)panel->blocks[b].weights[quad][8 * v]);
+    }
+    UNROLL
+    for (int r = 0; r < INT8_TILE_ROWS; r++) {
+        __m256i block[2]; /* at most 8 * 255 * 12 in each 16-bit lane */
+        UNROLL
+        for (int quad = 0; quad < 4; quad++) {
+            __m256i x = _mm256_set1_epi32(load_int32(&rows->codes[r][b * NVFP4_BLOCK + 4 * quad]));
+            UNROLL
+            for (int v = 0; v < 2; v++) {
+                __m256i product = _mm256_maddubs_epi16(x, weights[quad][v]);
+                block[v] = quad ? _mm256_add_epi16(block[v], product) : product;
+            }
+        }
+        UNROLL
+        for (int v = 0; v < 2; v++)
+            sums[r][v] = _mm256_add_epi32(sums[r][v], _mm256_madd_epi16(block[v], multipliers[v]));
+    }
+}
+
+static void multiply_group(float *out, int64_t out_stride, const Int8Rows *rows, const Int8Panel *panel)
+{
+    __m256i sums[INT8_TILE_ROWS][2];
+    for (int r = 0; r < INT8_TILE_ROWS; r++)
+        for (int v = 0; v < 2; v++)
+            sums[r][v] = _mm256_load_si256((const void *)(panel->seeds + 8 * v));
+#pragma GCC unroll 1
+    for (int b = 0; b < GROUP_BLOCKS; b++)
+        multiply_block(sums, rows, panel, b);
+    for (int r = 0; r < INT8_TILE_ROWS; r++)
+        for (int v = 0; v < 2; v++) {
+            float *sum = out + r * out_stride + 8 * v;
+            __m256 group = _mm256_mul_ps(_mm256_cvtepi32_ps(sums[r][v]), _mm256_load_ps(panel->units + 8 * v));
+            _mm256_storeu_ps(sum, _mm256_fmadd_ps(group, _mm256_set1_ps(rows->scales[r]), _mm256_loadu_ps(sum)));
+        }
+}
+
+static void tile_int8_avx2(float *out, int64_t out_stride, const Int8Rows *rows, const Int8Panel *panels, int groups)
+{
+    for (int g = 0; g < groups; g++)
+        for (int p = 0; p < INT8_TILE_PANELS; p++)
+            multiply_group(out + p * INT8_PANEL, out_stride, &rows[g], panels++);
+}
+
+void int8_init_avx2(Routines *routines)
+{
+    routines->quantize_int8 = quantize_int8_avx2;
+    routines->pack_int8 = pack_int8_avx2;
+    routines->tile_int8 = tile_int8_avx2;
+}

@@ -1,0 +1,111 @@
+#include "cpu/x86/x86.h"
+
+enum { PANEL = 16 };
+
+ALWAYS_INLINE void tile_of(const Tile *tile, const int vectors)
+{
+    __m256 sums[TILE_ROWS][2];
+    UNROLL
+    for (int r = 0; r < TILE_ROWS; r++)
+        sums[r][0] = sums[r][1] = _mm256_setzero_ps();
+
+    const float *panel = tile->panel;
+    for (int span = 0; span < tile->spans; span++) {
+        const float *const *rows = tile->rows + span * TILE_ROWS;
+        prefetch_next_span(tile, span);
+#pragma GCC unroll 4
+        for (int64_t k = 0; k < tile->depth; k++, panel += PANEL) {
+            UNROLL
+            for (int r = 0; r < TILE_ROWS; r++) {
+                __m256 x = _mm256_set1_ps(rows[r][k]);
+                UNROLL
+                for (int v = 0; v < vectors; v++)
+                    sums[r][v] = _mm256_fmadd_ps(x, _mm256_load_ps(panel + 8 * v), sums[r][v]);
+            }
+        }
+    }
+
+    UNROLL
+    for (int r = 0; r < TILE_ROWS; r++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            if (r >= tile->row_count)
+                continue;
+            float *out = tile->out + r * tile->out_stride + 8 * v;
+            int count = tile->column_count - 8 * v;
+            store_first(out, tile->accumulate ? _mm256_add_ps(sums[r][v], load_first(out, count)) : sums[r][v], count);
+        }
+    }
+}
+
+static void tile_avx2(const Tile *tile)
+{
+    if (tile->column_count > 8)
+        tile_of(tile, 2);
+    else
+        tile_of(tile, 1);
+}
+
+static void transpose_avx2(float *panel, int panel_width, const int32_t *order, const float *in, int64_t in_stride,
+                           int rows, int count)
+{
+    int k = 0;
+    for (; k + 8 <= count; k += 8) {
+        __m256 block[8];
+        UNROLL
+        for (int r = 0; r < 8; r++)
+            block[r] = r < rows ? _mm256_loadu_ps(in + r * in_stride + k) : _mm256_setzero_ps();
+        transpose_8x8(block);
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            _mm256_store_ps(panel + (order ? order[k + i] : k + i) * panel_width, block[i]);
+    }
+    if (k < count)
+        transpose_c(order ? panel : panel + k * panel_width, panel_width, order ? order + k : NULL, in + k, in_stride,
+                    rows, count - k);
+}
+
+static void decode_nvfp4(float *out, const Weight *weight, int64_t first, int64_t count)
+{
+    const __m256 magnitudes = _mm256_setr_ps(0, 0.5f, 1, 1.5f, 2, 3, 4, 6), sign = _mm256_set1_ps(-0.0f);
+    const __m256i shifts = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+    const uint8_t *codes = (const uint8_t *)weight->data + first / 2;
+    for (int64_t i = 0; i < count; i += NVFP4_BLOCK) {
+        __m256 values = _mm256_mul_ps(magnitudes, _mm256_set1_ps(nvfp4_block_scale(weight, first + i)));
+        UNROLL
+        for (int half = 0; half < NVFP4_BLOCK; half += 8) {
+            __m256i nibbles = _mm256_srlv_epi32(_mm256_set1_epi32(load_int32(codes + (i + half) / 2)), shifts);
+            __m256 signs = _mm256_and_ps(_mm256_castsi256_ps(_mm256_slli_epi32(nibbles, 28)), sign);
+            _mm256_storeu_ps(out + i + half, _mm256_xor_ps(_mm256_permutevar8x32_ps(values, nibbles), signs));
+        }
+    }
+}
+
+static void decode_avx2(float *out, const Weight *weight, int64_t first, int64_t count)
+{
+    if (weight->encoding == ENCODING_NVFP4) {
+        decode_nvfp4(out, weight, first, count);
+        return;
+    }
+    if (weight->encoding == ENCODING_F32) {
+        memcpy(out, (const char *)weight->data + first * 4, count * 4);
+        return;
+    }
+    const char *data = (const char *)weight->data + first * 2;
+    bool bf16 = weight->encoding == ENCODING_BF16;
+    int64_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        __m128i bits = _mm_loadu_si128((const void *)(data + i * 2));
+        _mm256_storeu_ps(out + i, bf16 ? _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16))
+                                       : _mm256_cvtph_ps(bits));
+    }
+    decode_c(out + i, weight, first + i, count - i);
+}
+
+void matmul_init_avx2(Routines *routines)
+{
+    routines->panel_width = PANEL;
+    routines->tile = tile_avx2;
+    routines->transpose = transpose_avx2;
+    routines->decode = decode_avx2;
+}

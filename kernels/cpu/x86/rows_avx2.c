@@ -1,0 +1,113 @@
+#include "cpu/x86/x86.h"
+
+/* NaN stays NaN. */
+ALWAYS_INLINE __m256 exp2_avx2(__m256 x)
+{
+    static const float polynomial[] = {EXP2_POLYNOMIAL};
+    x = _mm256_min_ps(_mm256_set1_ps(-EXP2_LOWEST), x);
+    __m256 whole = _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC), rest = _mm256_sub_ps(x, whole);
+    __m256 y = _mm256_set1_ps(polynomial[0]);
+    UNROLL
+    for (size_t i = 1; i < sizeof polynomial / sizeof *polynomial; i++)
+        y = _mm256_fmadd_ps(y, rest, _mm256_set1_ps(polynomial[i]));
+    __m256i power = _mm256_slli_epi32(_mm256_add_epi32(_mm256_cvtps_epi32(whole), _mm256_set1_epi32(127)), 23);
+    __m256 tiny = _mm256_cmp_ps(x, _mm256_set1_ps(EXP2_LOWEST), _CMP_LT_OQ);
+    return _mm256_andnot_ps(tiny, _mm256_mul_ps(y, _mm256_castsi256_ps(power)));
+}
+
+ALWAYS_INLINE float sum_lanes(__m256 x)
+{
+    __m128 half = _mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    half = _mm_add_ps(half, _mm_movehl_ps(half, half));
+    return _mm_cvtss_f32(_mm_add_ss(half, _mm_movehdup_ps(half)));
+}
+
+ALWAYS_INLINE float largest_lane(__m256 x)
+{
+    __m128 half = _mm_max_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    half = _mm_max_ps(half, _mm_movehl_ps(half, half));
+    return _mm_cvtss_f32(_mm_max_ss(half, _mm_movehdup_ps(half)));
+}
+
+static float softmax_avx2(Softmax *state, float *scores, int count, float scale)
+{
+    for (; count % 16; count++)
+        scores[count] = -INFINITY;
+    __m256 even = _mm256_set1_ps(-INFINITY), odd = even, total = _mm256_setzero_ps();
+    for (int i = 0; i < count; i += 16) {
+        even = _mm256_max_ps(even, _mm256_loadu_ps(scores + i));
+        odd = _mm256_max_ps(odd, _mm256_loadu_ps(scores + i + 8));
+    }
+    float block = largest_lane(_mm256_max_ps(even, odd)) * scale;
+    float largest = block > state->largest ? block : state->largest;
+    for (int i = 0; i < count; i += 8) {
+        __m256 share =
+            exp2_avx2(_mm256_fmsub_ps(_mm256_loadu_ps(scores + i), _mm256_set1_ps(scale), _mm256_set1_ps(largest)));
+        _mm256_storeu_ps(scores + i, share);
+        total = _mm256_add_ps(total, share);
+    }
+    return softmax_advance(state, largest, sum_lanes(total));
+}
+
+static float sum_squares_avx2(const float *in, int64_t count)
+{
+    __m256 sum = _mm256_setzero_ps(), other = sum;
+    for (int64_t i = 0; i < count; i += 8) {
+        __m256 x = load_first(in + i, count - i), next = _mm256_fmadd_ps(x, x, other);
+        other = sum; /* two chains, to hide the latency */
+        sum = next;
+    }
+    return sum_lanes(_mm256_add_ps(sum, other));
+}
+
+static void multiply_add_avx2(float *out, const float *in, float factor, const float *scale, const float *shift,
+                              int64_t count)
+{
+    for (int64_t i = 0; i < count; i += 8) {
+        __m256 y = _mm256_mul_ps(load_first(in + i, count - i), _mm256_set1_ps(factor));
+        if (scale)
+            y = _mm256_mul_ps(y, load_first(scale + i, count - i));
+        if (shift)
+            y = _mm256_add_ps(y, load_first(shift + i, count - i));
+        store_first(out + i, y, count - i);
+    }
+}
+
+static void activate_avx2(float *out, const float *in, const float *factor, Activation activation, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += 8) {
+        __m256 y = load_first(in + i, count - i);
+        if (activation == ACTIVATION_SILU) {
+            __m256 decay = exp2_avx2(_mm256_mul_ps(y, _mm256_set1_ps((float)-M_LOG2E)));
+            y = _mm256_div_ps(y, _mm256_add_ps(_mm256_set1_ps(1), decay));
+        } else if (activation == ACTIVATION_RELU_SQUARED) {
+            y = _mm256_mul_ps(y, _mm256_max_ps(y, _mm256_setzero_ps()));
+        }
+        if (factor)
+            y = _mm256_mul_ps(y, load_first(factor + i, count - i));
+        store_first(out + i, y, count - i);
+    }
+}
+
+static void rotate_avx2(float *head, const float *cos, const float *sin, int64_t pairs, Pairing pairing)
+{
+    if (pairing != PAIRING_HALVES) {
+        rotate_c(head, cos, sin, pairs, pairing);
+        return;
+    }
+    for (int64_t i = 0; i < pairs; i += 8) {
+        __m256 x = load_first(head + i, pairs - i), y = load_first(head + pairs + i, pairs - i);
+        __m256 c = load_first(cos + i, pairs - i), s = load_first(sin + i, pairs - i);
+        store_first(head + i, _mm256_fmsub_ps(x, c, _mm256_mul_ps(y, s)), pairs - i);
+        store_first(head + pairs + i, _mm256_fmadd_ps(y, c, _mm256_mul_ps(x, s)), pairs - i);
+    }
+}
+
+void rows_init_avx2(Routines *routines)
+{
+    routines->softmax = softmax_avx2;
+    routines->sum_squares = sum_squares_avx2;
+    routines->multiply_add = multiply_add_avx2;
+    routines->activate = activate_avx2;
+    routines->rotate = rotate_avx2;
+}

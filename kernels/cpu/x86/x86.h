@@ -1,0 +1,75 @@
+/* What the x86 routines share. Include it only from files built for AVX2 or later. */
+#pragma once
+
+#include <immintrin.h>
+
+#include "cpu/routines.h"
+#include "formats.h"
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+/* 2^x on [-0.5, 0.5] to within 1e-7, highest power first. */
+#define EXP2_POLYNOMIAL 1.5353362e-4f, 1.3398874e-3f, 9.6184374e-3f, 5.5503325e-2f, 2.4022648e-1f, 6.9314720e-1f, 1.0f
+/* Smaller powers of two count as zero, because subnormal products are slow. */
+#define EXP2_LOWEST (-80.0f)
+
+/* The first `count` lanes; all of them from 8 up. */
+ALWAYS_INLINE __m256i first_lanes(int64_t count)
+{
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)min64(count, 8)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+/* Masked stores are slow on AMD processors, so whole vectors avoid them. */
+ALWAYS_INLINE __m256 load_first(const float *in, int64_t count)
+{
+    return count >= 8 ? _mm256_loadu_ps(in) : _mm256_maskload_ps(in, first_lanes(count));
+}
+
+ALWAYS_INLINE void store_first(float *out, __m256 value, int64_t count)
+{
+    if (count >= 8)
+        _mm256_storeu_ps(out, value);
+    else
+        _mm256_maskstore_ps(out, first_lanes(count), value);
+}
+
+ALWAYS_INLINE int32_t load_int32(const void *in)
+{
+    int32_t value;
+    memcpy(&value, in, sizeof value);
+    return value;
+}
+
+ALWAYS_INLINE void transpose_8x8(__m256 rows[8])
+{
+    __m256 pairs[8], quads[8];
+    UNROLL
+    for (int i = 0; i < 8; i += 2) {
+        pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+        pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+    }
+    UNROLL
+    for (int i = 0; i < 8; i += 2) {
+        int from = i / 4 * 4 + i / 2 % 2;
+        quads[i] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
+        quads[i + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xee);
+    }
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
+        rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+    }
+}
+
+/* A convolution's next tap reads other pixels, where the hardware cannot foresee it. */
+ALWAYS_INLINE void prefetch_next_span(const Tile *tile, int span)
+{
+    if (span + 1 == tile->spans)
+        return;
+    for (int k = 0; k < tile->depth; k += 16) {
+        UNROLL
+        for (int r = 0; r < TILE_ROWS; r++)
+            __builtin_prefetch(tile->rows[(span + 1) * TILE_ROWS + r] + k);
+    }
+}

@@ -1,0 +1,48 @@
+kernels_include = include_directories('.')
+kernels_deps = [dependency('threads'), cc.find_library('m')]
+kernels_args = {
+  'include_directories': kernels_include,
+  'override_options': ['optimization=3'],
+  'gnu_symbol_visibility': 'hidden',
+  'pic': true,
+}
+
+# Only these files get wider instructions, and routines.c chooses among them at run time.
+isa_libraries = []
+if host_machine.cpu_family() == 'x86_64'
+  avx2_args = ['-mavx2', '-mfma', '-mf16c']
+  foreach isa, args : {'avx2': avx2_args, 'avx512': avx2_args + ['-mavx512f', '-mavx512bw']}
+    isa_libraries += static_library('kernels_' + isa,
+      f'cpu/x86/int8_@isa@.c', f'cpu/x86/matmul_@isa@.c', f'cpu/x86/rows_@isa@.c',
+      c_args: args,
+      kwargs: kernels_args,
+    )
+  endforeach
+endif
+
+kernels = static_library('kernels',
+  'tensor.c',
+  'reference/attention.c',
+  'reference/conv.c',
+  'reference/elementwise.c',
+  'reference/linear.c',
+  'reference/pixels.c',
+  'reference/run.c',
+  'cpu/attention.c',
+  'cpu/conv.c',
+  'cpu/cpu.c',
+  'cpu/elementwise.c',
+  'cpu/linear.c',
+  'cpu/linear_f32.c',
+  'cpu/linear_int8.c',
+  'cpu/pack.c',
+  'cpu/pool.c',
+  'cpu/routines.c',
+  'cpu/portable/int8.c',
+  'cpu/portable/matmul.c',
+  'cpu/portable/rows.c',
+  link_whole: isa_libraries,
+  dependencies: kernels_deps,
+  kwargs: kernels_args,
+)
+kernels_dep = declare_dependency(link_with: kernels, include_directories: kernels_include, dependencies: kernels_deps)

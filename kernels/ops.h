@@ -1,0 +1,184 @@
+/* The table of operations. Models are written in these, reference/ defines them, and each back end runs them all.
+ *
+ * A member left at zero switches its feature off, so an operation can grow without touching its callers. The last axis
+ * of each tensor has a stride of 1, except in CombineOp. A non-finite input never gives an all-finite output. */
+#pragma once
+
+#include "tensor.h"
+#include "weight.h"
+
+/* Per-row vectors: row r takes table[index[r]], or table[0] without an index. */
+typedef struct {
+    Tensor table; /* [entries, width], F32 */
+    Tensor index; /* [rows], I32 */
+} RowVectors;
+
+/* What becomes of the input of an NVFP4 weight, after its input_scale. */
+typedef enum {
+    QUANTIZE_NONE,
+    QUANTIZE_INT8, /* to multiples of max|x| / 127, over each row's groups of INT8_GROUP columns */
+} Quantize;
+
+enum { INT8_GROUP = 128, MAX_PROJECTIONS = 3 };
+
+/* out = residual + gate * weight(in). `out` may be `residual`. */
+typedef struct {
+    const Weight *weight;
+    Tensor out;      /* [rows, weight->rows] */
+    Tensor residual; /* as `out` */
+    RowVectors gate;
+} Projection;
+
+typedef struct {
+    Tensor in;                               /* [rows, weight->columns] */
+    Projection projections[MAX_PROJECTIONS]; /* up to the first without a weight */
+    Quantize quantize;
+} LinearOp;
+
+typedef enum { ACTIVATION_NONE, ACTIVATION_SILU, ACTIVATION_RELU_SQUARED } Activation;
+
+/* out = activation(rms_norm(in) * weight * scale + shift). Without a weight, nothing is normalized. May be in place. */
+typedef struct {
+    Tensor in, out; /* [rows, width] */
+    Vector weight;
+    float epsilon;
+    RowVectors scale, shift;
+    Activation activation;
+} NormOp;
+
+/* out = activation(in) * factor. May be in place. */
+typedef struct {
+    Tensor in, factor, out; /* [rows, width] */
+    Activation activation;
+} ActivateOp;
+
+typedef enum {
+    PAIRING_HALVES,   /* pair i is elements i and i + pairs */
+    PAIRING_ADJACENT, /* pair i is elements 2i and 2i + 1 */
+} Pairing;
+
+/* RMS-normalizes each head if there is a weight, then rotates its first 2 * pairs elements. May be in place. */
+typedef struct {
+    Tensor in, out; /* [rows, heads, width] */
+    Vector weight;
+    float epsilon;
+    Tensor cos, sin; /* [rows, pairs], F32 */
+    Pairing pairing;
+} RopeOp;
+
+enum { MAX_SEGMENTS = 3 };
+
+typedef struct {
+    Tensor keys, values; /* [count, key_heads, width] */
+} Segment;
+
+/* softmax(queries keys^T / sqrt(width)) values, over all the segments at once. Neighbouring heads share a key head. */
+typedef struct {
+    Tensor queries, out;            /* [rows, heads, width]; they must not overlap */
+    Segment segments[MAX_SEGMENTS]; /* up to the first without keys */
+    bool causal;                    /* the queries belong to the last `rows` keys, and see none later than their own */
+} AttentionOp;
+
+enum { MAX_TAPS = 49 };
+
+/* out = residual + convolution(in), channels last. `out` may be `residual`.
+ * Time is causal: the last tap of output frame t reads in[t * stride]. Before `in` comes `history`, and before that
+ * zeros. In space, the first tap of output y reads y * stride - padding, and there are zeros outside. */
+typedef struct {
+    Tensor in;            /* [frames, height, width, channels] */
+    Tensor history;       /* as `in`, with fewer frames than taps[0] */
+    Tensor out, residual; /* [frames, height, width, weight->rows] */
+    const Weight *weight; /* not NVFP4; its columns are [channels, taps[0], taps[1], taps[2]] */
+    int taps[3];          /* up to MAX_TAPS in all */
+    int stride[3];        /* at least 1 */
+    int padding[2];
+    bool upsample; /* reads `in` and `history` as if each pixel were 2 x 2 */
+} ConvOp;
+
+enum { MAX_TERMS = 4 };
+
+typedef struct {
+    float factor;
+    Tensor tensor;
+} Term;
+
+/* out = a weighted sum of tensors of its shape, with any strides and floating-point types. With one term it is a copy,
+ * and with none it writes zeros. `out` may be one of the terms. */
+typedef struct {
+    Tensor out;
+    Term terms[MAX_TERMS]; /* up to the first without a tensor */
+} CombineOp;
+
+typedef enum { PIXELS_I420, PIXELS_NV12, PIXELS_RGB, PIXELS_RGBX, PIXELS_BGRX } PixelFormat;
+
+/* Clamps to [-1, 1] and rounds to bytes. YUV is BT.709 in limited range, with chroma sited as in MPEG-2. */
+typedef struct {
+    Tensor in;        /* [height, width, 3], with even sides for YUV */
+    Tensor planes[3]; /* [rows, bytes], U8 */
+    PixelFormat format;
+} PixelsOp;
+
+/* flag = whether any element is infinite or NaN. */
+typedef struct {
+    Tensor in;   /* dense */
+    Tensor flag; /* [1], I32 */
+} NonFiniteOp;
+
+typedef enum {
+    OP_LINEAR,
+    OP_NORM,
+    OP_ACTIVATE,
+    OP_ROPE,
+    OP_ATTENTION,
+    OP_CONV,
+    OP_COMBINE,
+    OP_PIXELS,
+    OP_NON_FINITE
+} OpKind;
+
+typedef struct {
+    OpKind kind;
+    union {
+        LinearOp linear;
+        NormOp norm;
+        ActivateOp activate;
+        RopeOp rope;
+        AttentionOp attention;
+        ConvOp conv;
+        CombineOp combine;
+        PixelsOp pixels;
+        NonFiniteOp non_finite;
+    };
+} Op;
+
+static inline int projection_count(const LinearOp *op)
+{
+    int count = 0;
+    while (count < MAX_PROJECTIONS && op->projections[count].weight)
+        count++;
+    return count;
+}
+
+static inline int segment_count(const AttentionOp *op)
+{
+    int count = 0;
+    while (count < MAX_SEGMENTS && op->segments[count].keys.rank)
+        count++;
+    return count;
+}
+
+static inline int64_t key_count(const AttentionOp *op)
+{
+    int64_t count = 0;
+    for (int i = 0; i < segment_count(op); i++)
+        count += op->segments[i].keys.shape[0];
+    return count;
+}
+
+static inline int term_count(const CombineOp *op)
+{
+    int count = 0;
+    while (count < MAX_TERMS && op->terms[count].tensor.rank)
+        count++;
+    return count;
+}
