@@ -9,6 +9,7 @@ cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DNVFP4_VERSION="@0@"'.format(meson.project_version()),
+  '-DFIXTURES="@0@"'.format(meson.project_source_root() / 'tests' / 'fixtures'),
   cc.get_supported_arguments('-Wmissing-prototypes', '-Wshadow', '-Wvla'),
   language: 'c',
 )

@@ -4,12 +4,14 @@
 #include "runtime/error.h"
 
 /* json-glib recurses without a limit before 1.10. It also takes single quotes and comments, which could hide brackets
- * from this count, so those are refused here. */
+ * from this count, and it cuts strings short at an escaped NUL. */
 static const char *find_hazard(const char *text)
 {
     int depth = 0;
     gboolean quoted = FALSE;
     for (const char *c = text; *c; c++) {
+        if (quoted && *c == '\\' && (g_ascii_isdigit(c[1]) || strncmp(c, "\\u0000", 6) == 0))
+            return "it has an octal or NUL escape";
         if (quoted && *c == '\\' && c[1])
             c++;
         else if (*c == '"')

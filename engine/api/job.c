@@ -1,0 +1,138 @@
+#include "api/settings.h"
+#include "runtime/devices.h"
+#include "runtime/error.h"
+
+struct Nvfp4Job {
+    Nvfp4Model *model;
+    Nvfp4Request *request;
+    char *settings;
+    Run run;
+    Plan plan;
+    Usage measured;
+    guint64 reserved;
+};
+
+static gboolean has_known_word(const char *prompt, char **known_words)
+{
+    g_auto(GStrv) words = g_str_tokenize_and_fold(prompt, NULL, NULL);
+    for (char **word = words; *word; word++)
+        if (g_strv_contains((const char *const *)known_words, *word))
+            return TRUE;
+    return FALSE;
+}
+
+static void explain_model(const Nvfp4Model *model, const Nvfp4Request *request)
+{
+    if (!model->name)
+        request_notify(request, NVFP4_NOTICE_INFO,
+                       "No model is set, so this is the bundled demo, a toy that draws moving shapes. For real video, "
+                       "download a Cosmos3 checkpoint (such as wfen/Cosmos3-Nano-NVFP4-Blockwise from Hugging Face), "
+                       "and set model=FOLDER or NVFP4_MODEL.");
+    if (*model->known_words && !has_known_word(request->prompt, model->known_words)) {
+        g_autofree char *words = g_strjoinv(", ", model->known_words);
+        request_notify(
+            request, NVFP4_NOTICE_WARNING,
+            "This clip will show some moving shape, because this toy model knows none of the prompt's words. "
+            "It knows only: %s. For anything else, set model to a real checkpoint.",
+            words);
+    }
+}
+
+static void report_loading(const Nvfp4Request *request, int done)
+{
+    if (request->progress)
+        request->progress(NVFP4_PHASE_LOAD, done, 1, done ? 0 : -1, request->progress_data);
+}
+
+static gboolean plan_memory(Nvfp4Job *job, guint64 limit, GCancellable *cancellable, GError **error)
+{
+    guint64 available = context_free_memory(job->model->context);
+    if (!run_plan(&job->run, MIN(limit, available), &job->plan, cancellable, error))
+        return FALSE;
+    guint64 peak = usage_peak(&job->plan.usage);
+    if (peak > MIN(limit, available)) {
+        g_autofree char *needed = g_format_size_full(peak, G_FORMAT_SIZE_IEC_UNITS);
+        g_autofree char *allowed = g_format_size_full(MIN(limit, available), G_FORMAT_SIZE_IEC_UNITS);
+        return fail(error, NVFP4_ERROR_OUT_OF_MEMORY,
+                    "A size of %dx%d with num-frames=%u needs %s of memory, but %s %s. Ask for a smaller or shorter "
+                    "clip, or %s.",
+                    job->request->width, job->request->height, job->request->frames, needed,
+                    limit < available ? "memory-limit is" : "the free memory is", allowed,
+                    limit < available ? "raise the limit" : "close other programs");
+    }
+    job->reserved = peak;
+    job->model->context->reserved += peak;
+    return TRUE;
+}
+
+static gboolean prepare(Nvfp4Job *job, GCancellable *cancellable, GError **error)
+{
+    Nvfp4Model *model = job->model;
+    Nvfp4Request *request = job->request;
+    guint64 limit;
+    report_loading(request, 0);
+    if (!nvfp4_model_describe(model, cancellable, error) || !settings_resolve(request, model, error) ||
+        !settings_memory_limit(request, &limit, error))
+        return FALSE;
+    job->run = (Run){device_open(model->context, request, error), request, .program = model->family->generate};
+    if (!job->run.device || !model_load(model, cancellable, error) ||
+        !(job->run.data = model->family->prepare(model->state, request, error)) ||
+        !plan_memory(job, limit, cancellable, error))
+        return FALSE;
+    job->settings = settings_to_json(request, model, job->run.device->name);
+    explain_model(model, request);
+    report_loading(request, 1);
+    return TRUE;
+}
+
+Nvfp4Job *nvfp4_job_new(Nvfp4Model *model, const Nvfp4Request *request, GCancellable *cancellable, GError **error)
+{
+    g_return_val_if_fail(model && request, NULL);
+    g_autoptr(Nvfp4Job) job = g_new0(Nvfp4Job, 1);
+    job->model = nvfp4_model_ref(model);
+    job->request = request_copy(request);
+    return prepare(job, cancellable, error) ? g_steal_pointer(&job) : NULL;
+}
+
+void nvfp4_job_free(Nvfp4Job *job)
+{
+    if (!job)
+        return;
+    if (job->run.data)
+        job->model->family->free_clip(job->run.data);
+    if (job->run.device)
+        job->run.device->close(job->run.device);
+    job->model->context->reserved -= job->reserved;
+    g_free(job->settings);
+    nvfp4_request_free(job->request);
+    nvfp4_model_unref(job->model);
+    g_free(job);
+}
+
+guint64 nvfp4_job_get_seed(const Nvfp4Job *job)
+{
+    return job->request->seed;
+}
+
+const char *nvfp4_job_get_settings(const Nvfp4Job *job)
+{
+    return job->settings;
+}
+
+guint64 nvfp4_job_get_planned_memory(const Nvfp4Job *job, Nvfp4Phase phase)
+{
+    return (guint)phase < PHASE_COUNT ? job->plan.usage.peak[phase] : 0;
+}
+
+guint64 nvfp4_job_get_measured_memory(const Nvfp4Job *job, Nvfp4Phase phase)
+{
+    return (guint)phase < PHASE_COUNT ? job->measured.peak[phase] : 0;
+}
+
+gboolean nvfp4_job_generate(Nvfp4Job *job, GCancellable *cancellable, GError **error)
+{
+    g_return_val_if_fail(job, FALSE);
+    if (!job->request->lend || !job->request->take)
+        return fail(error, NVFP4_ERROR_BAD_SETTING, "The request has no output. Call nvfp4_request_set_output().");
+    return run_execute(&job->run, &job->plan, &job->measured, cancellable, error);
+}

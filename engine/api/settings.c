@@ -1,0 +1,144 @@
+#include "api/settings.h"
+
+#include <math.h>
+#include <sched.h>
+
+#include "runtime/error.h"
+#include "sampling/schedule.h"
+
+#define REFUSE(...) fail(error, NVFP4_ERROR_BAD_SETTING, __VA_ARGS__)
+
+/* Unlike the count of the machine's processors, this heeds taskset and cpusets. */
+static guint usable_processors(void)
+{
+    cpu_set_t set;
+    return sched_getaffinity(0, sizeof set, &set) == 0 ? (guint)CPU_COUNT(&set) : g_get_num_processors();
+}
+
+static void fill_defaults(Nvfp4Request *request, const ModelInfo *info)
+{
+    if (!request->width)
+        request->width = info->public.width;
+    if (!request->height)
+        request->height = info->public.height;
+    if (!request->rate_numerator)
+        nvfp4_request_set_rate(request, info->public.fps, 1);
+    if (!request->frames)
+        request->frames = info->public.frames;
+    if (!request->steps)
+        request->steps = info->steps;
+    if (request->guidance == -1)
+        request->guidance = info->guidance;
+    if (!request->threads)
+        request->threads = MIN(usable_processors(), MAX_THREADS);
+    /* 32 bits are all that the noise uses, and any JSON reader takes them whole. */
+    if (!request->has_seed)
+        nvfp4_request_set_seed(request, g_random_int());
+}
+
+static gboolean check_prompt(const char *prompt, const char *role, GError **error)
+{
+    if (strlen(prompt) > MAX_PROMPT_BYTES)
+        return REFUSE("The %s is too long: it has %zu bytes, and the limit is %d. Shorten it.", role, strlen(prompt),
+                      MAX_PROMPT_BYTES);
+    return g_utf8_validate(prompt, -1, NULL) || REFUSE("The %s is not valid UTF-8. Convert it.", role);
+}
+
+static gboolean check_clip(const Nvfp4Request *request, int multiple, GError **error)
+{
+    if (MIN(request->width, request->height) < 0 || MAX(request->width, request->height) > MAX_SIZE ||
+        request->width % multiple || request->height % multiple)
+        return REFUSE(
+            "This model cannot make the size %dx%d. Use a width and a height that are multiples of %d, up to %d.",
+            request->width, request->height, multiple, MAX_SIZE);
+    if (request->rate_denominator <= 0 || request_fps(request) < 1.0 / MAX_FPS || request_fps(request) > MAX_FPS)
+        return REFUSE("The framerate %d/%d is out of range. Use one from 1/%d to %d/1.", request->rate_numerator,
+                      request->rate_denominator, MAX_FPS, MAX_FPS);
+    return request->frames <= MAX_FRAMES ||
+           REFUSE("num-frames=%u is out of range. Use up to %d.", request->frames, MAX_FRAMES);
+}
+
+static gboolean check_sampling(const Nvfp4Request *request, GError **error)
+{
+    if (request->steps > MAX_STEPS)
+        return REFUSE("steps=%u is out of range. Use up to %d.", request->steps, MAX_STEPS);
+    if (!(request->guidance >= 0 && request->guidance <= MAX_GUIDANCE))
+        return REFUSE("guidance=%g is out of range. Use 0 to %d, or -1 for the model's default.", request->guidance,
+                      MAX_GUIDANCE);
+    if (request->shift != 0 && !(request->shift >= 1.0 / MAX_SHIFT && request->shift <= MAX_SHIFT))
+        return REFUSE("shift=%g is out of range. Use 0.01 to %d, or 0 for the model's default.", request->shift,
+                      MAX_SHIFT);
+    if (request->threads > MAX_THREADS)
+        return REFUSE("threads=%u is out of range. Use up to %d.", request->threads, MAX_THREADS);
+    return ((guint)request->schedule <= NVFP4_SCHEDULE_NATIVE && (guint)request->precision <= NVFP4_PRECISION_FAST &&
+            (guint)request->format <= NVFP4_FORMAT_BGRX) ||
+           REFUSE("The schedule, precision or format is unknown to version %s of the library.", NVFP4_VERSION);
+}
+
+gboolean settings_resolve(Nvfp4Request *request, const Nvfp4Model *model, GError **error)
+{
+    fill_defaults(request, &model->info);
+    return check_prompt(request->prompt, "prompt", error) &&
+           check_prompt(request->negative_prompt, "negative prompt", error) &&
+           check_clip(request, model->info.public.size_multiple, error) && check_sampling(request, error);
+}
+
+gboolean settings_memory_limit(const Nvfp4Request *request, guint64 *limit, GError **error)
+{
+    *limit = G_MAXUINT64;
+    if (!request->memory_limit || !*request->memory_limit)
+        return TRUE;
+    g_autofree char *text = g_ascii_strup(request->memory_limit, -1);
+    if (!g_regex_match_simple("^ *[0-9]{1,15}(\\.[0-9]+)? *([KMGT]I?)?B? *$", text, 0, 0))
+        return REFUSE("memory-limit=\"%.80s\" is not an amount. Write one such as 14G or 900M.", request->memory_limit);
+    static const char units[] = "KMGT";
+    const char *unit = strpbrk(text, units);
+    double bytes = ldexp(g_ascii_strtod(text, NULL), unit ? 10 * (int)(strchr(units, *unit) - units + 1) : 0);
+    *limit = (guint64)MIN(bytes, 0x1p62);
+    return TRUE;
+}
+
+static void add_text(JsonObject *object, const char *key, const char *text)
+{
+    if (!text)
+        return;
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    json_object_set_string_member(object, key, valid);
+}
+
+/* Only the last part of a path, since clips get shared and their makers' folders are private. */
+static void add_folder(JsonObject *object, const char *key, const char *path)
+{
+    g_autofree char *name = path ? g_path_get_basename(path) : NULL;
+    add_text(object, key, name);
+}
+
+char *settings_to_json(const Nvfp4Request *request, const Nvfp4Model *model, const char *device)
+{
+    static const char *const schedules[] = {"auto", "karras", "flow", "native"};
+    static const char *const precisions[] = {"auto", "exact", "fast"};
+    g_autofree char *rate = g_strdup_printf("%d/%d", request->rate_numerator, request->rate_denominator);
+    g_autoptr(JsonObject) object = json_object_new();
+    add_text(object, "generator", "nvfp4 " NVFP4_VERSION);
+    add_text(object, "family", model->info.public.family);
+    add_folder(object, "model", model->name ? model->name : "demo");
+    add_folder(object, "tokenizer", model->components[NVFP4_COMPONENT_TOKENIZER]);
+    add_folder(object, "vae", model->components[NVFP4_COMPONENT_VAE]);
+    add_text(object, "prompt", request->prompt);
+    add_text(object, "negative-prompt", request->negative_prompt);
+    json_object_set_int_member(object, "width", request->width);
+    json_object_set_int_member(object, "height", request->height);
+    add_text(object, "framerate", rate);
+    json_object_set_int_member(object, "num-frames", request->frames);
+    json_object_set_int_member(object, "steps", request->steps);
+    json_object_set_double_member(object, "guidance", request->guidance);
+    add_text(object, "schedule", schedules[request->schedule]);
+    json_object_set_double_member(object, "shift", request->shift);
+    add_text(object, "precision", precisions[request->precision]);
+    add_text(object, "device", device);
+    add_text(object, "options", request->options);
+    g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), object);
+    g_autofree char *others = json_to_string(root, FALSE);
+    /* json-glib has no unsigned integers. */
+    return g_strdup_printf("{\"seed\":%" G_GUINT64_FORMAT ",%s", request->seed, others + 1);
+}

@@ -1,0 +1,63 @@
+/* Answers a model's requests for weights from a checkpoint, whatever their layout there, and accounts for every tensor.
+ * The first fault is kept until binder_finish(). Names are relative to the scope. */
+#pragma once
+
+#include "checkpoint/checkpoint.h"
+#include "tensor.h"
+#include "weight.h"
+
+/* Weights that come into memory together. While they are there, the pointers in the bound structs are valid, so those
+ * structs must not move. A zeroed group is empty. */
+typedef struct {
+    GArray *bindings;
+    guint64 size;
+    gboolean present;
+} WeightGroup;
+
+typedef struct {
+    StoredTensor *tensor;
+    const void **pointer;
+} Binding;
+
+void weight_group_clear(WeightGroup *group);
+
+typedef struct {
+    const Checkpoint *checkpoint;
+    GHashTable *claimed;
+    char *scope;
+    WeightGroup *group; /* where bound weights go; NULL: they are checked, and never loaded */
+    GError *error;
+} Binder;
+
+Binder binder_start(const Checkpoint *checkpoint);
+void binder_scope(Binder *binder, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Accounts for the tensors of a part that is not used, and need not be there. */
+void binder_skip(Binder *binder, const char *prefix);
+/* Fails also if a tensor is left over, since the weights would then not be what the config describes. */
+gboolean binder_finish(Binder *binder, GError **error);
+
+/* `name` is the layer's, without ".weight". */
+void bind_linear(Binder *binder, Weight *weight, const char *name, int64_t rows, int64_t columns, gboolean bias);
+/* The shape is [outputs, inputs, taps...], and there is a bias. */
+void bind_conv(Binder *binder, Weight *weight, const char *name, int rank, const int64_t *shape);
+/* Axes of size 1 do not matter. */
+void bind_vector(Binder *binder, Vector *vector, const char *name, int64_t length);
+
+/* A matrix that is read a few rows at a time, and never loaded. */
+typedef struct {
+    const StoredTensor *tensor;
+    Encoding encoding;
+} Table;
+
+void bind_table(Binder *binder, Table *table, const char *name, int64_t rows, int64_t columns);
+
+/* For the readers of quantized layouts. A tensor's name is the scope, `name` and `suffix`. */
+
+StoredTensor *binder_find(Binder *binder, const char *name, const char *suffix);
+/* Returns NULL after a fault. A NULL `dtype` stands for F32, BF16 or F16. */
+StoredTensor *binder_claim(Binder *binder, const char *name, const char *suffix, const char *dtype, int rank,
+                           const int64_t *shape);
+void binder_attach(Binder *binder, StoredTensor *tensor, const void **pointer);
+void binder_vector(Binder *binder, Vector *vector, const char *name, const char *suffix, int64_t length);
+float binder_scalar(Binder *binder, const char *name, const char *suffix);
+void binder_refuse(Binder *binder, const StoredTensor *tensor, const char *format, ...) G_GNUC_PRINTF(3, 4);

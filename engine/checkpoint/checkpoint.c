@@ -1,0 +1,96 @@
+#include "checkpoint/checkpoint.h"
+
+#include "checkpoint/json.h"
+#include "runtime/error.h"
+
+static int compare_names(gconstpointer a, gconstpointer b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Hidden files are passed over: macOS leaves a "._" twin beside each file that it copies to other systems. */
+static GPtrArray *list_files(const char *folder, const char *suffix)
+{
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+    for (const char *name; dir && (name = g_dir_read_name(dir));)
+        if (name[0] != '.' && g_str_has_suffix(name, suffix))
+            g_ptr_array_add(names, g_strdup(name));
+    g_ptr_array_sort(names, compare_names);
+    return names;
+}
+
+static GPtrArray *list_shards(const char *folder, const char *index_name, GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, index_name, NULL);
+    g_autoptr(JsonObject) index = read_json_object(path, error);
+    if (!index)
+        return NULL;
+    JsonNode *map = json_object_get_member(index, "weight_map");
+    g_autoptr(GList) values = node_is_object(map) ? json_object_get_values(json_node_get_object(map)) : NULL;
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    GList *value = values;
+    for (; value && node_is_string(value->data) && !strchr(json_node_get_string(value->data), '/'); value = value->next)
+        if (g_hash_table_add(seen, (char *)json_node_get_string(value->data)))
+            g_ptr_array_add(names, json_node_dup_string(value->data));
+    if (value || !values) {
+        fail(error, NVFP4_ERROR_BAD_MODEL,
+             "In %s, \"weight_map\" must map tensors to files in the same folder. Download it again.", path);
+        return NULL;
+    }
+    return g_steal_pointer(&names);
+}
+
+static gboolean add_file(Checkpoint *checkpoint, const char *name, GError **error)
+{
+    g_autofree char *path = g_build_filename(checkpoint->folder, name, NULL);
+    TensorFile *file = file_cache_open(checkpoint->cache, path, error);
+    if (!file)
+        return FALSE;
+    g_ptr_array_add(checkpoint->files, file);
+    for (guint i = 0; i < file->tensors->len; i++) {
+        StoredTensor *tensor = &g_array_index(file->tensors, StoredTensor, i);
+        const StoredTensor *twin = g_hash_table_lookup(checkpoint->tensors, tensor->name);
+        if (twin)
+            return fail(error, NVFP4_ERROR_BAD_MODEL,
+                        "Tensor %.200s is in both %s and %s. Keep one set of weights in that folder.", tensor->name,
+                        twin->file->path, path);
+        g_hash_table_insert(checkpoint->tensors, tensor->name, tensor);
+    }
+    return TRUE;
+}
+
+Checkpoint *checkpoint_open(FileCache *cache, const char *folder, GError **error)
+{
+    g_autoptr(GPtrArray) indexes = list_files(folder, ".safetensors.index.json");
+    g_autoptr(GPtrArray) names =
+        indexes->len == 1 ? list_shards(folder, indexes->pdata[0], error) : list_files(folder, ".safetensors");
+    if (!names)
+        return NULL;
+    if (!names->len) {
+        fail(error, NVFP4_ERROR_NOT_FOUND, "%s holds no .safetensors file. Download the weights in that format.",
+             folder);
+        return NULL;
+    }
+
+    g_autoptr(Checkpoint) checkpoint = g_new0(Checkpoint, 1);
+    checkpoint->folder = g_strdup(folder);
+    checkpoint->cache = cache;
+    checkpoint->files = g_ptr_array_new();
+    checkpoint->tensors = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < names->len; i++)
+        if (!add_file(checkpoint, names->pdata[i], error))
+            return NULL;
+    return g_steal_pointer(&checkpoint);
+}
+
+void checkpoint_free(Checkpoint *checkpoint)
+{
+    g_hash_table_unref(checkpoint->tensors);
+    for (guint i = 0; i < checkpoint->files->len; i++)
+        file_cache_close(checkpoint->cache, checkpoint->files->pdata[i]);
+    g_ptr_array_unref(checkpoint->files);
+    g_free(checkpoint->folder);
+    g_free(checkpoint);
+}

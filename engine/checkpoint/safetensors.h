@@ -1,0 +1,6 @@
+#pragma once
+
+#include "checkpoint/tensor_file.h"
+
+/* Fills the file's table, and checks that each tensor lies within the file. */
+gboolean safetensors_read_header(TensorFile *file, GError **error);

@@ -1,0 +1,47 @@
+/* A file of tensors, whose bytes are in memory only while somebody has acquired them. */
+#pragma once
+
+#include <glib.h>
+#include <sys/stat.h>
+
+typedef struct TensorFile TensorFile;
+
+enum { STORED_MAX_RANK = 8 };
+
+typedef struct {
+    TensorFile *file;
+    char *name;
+    const char *dtype; /* as safetensors spells it */
+    int rank;
+    gint64 shape[STORED_MAX_RANK];
+    guint64 offset, size; /* bytes */
+    int users;            /* this and `copy` are under the file's lock */
+    void *copy;
+} StoredTensor;
+
+struct TensorFile {
+    char *path;
+    int descriptor;
+    struct stat status;
+    GArray *tensors; /* StoredTensor */
+    guint8 *mapping; /* NULL where tensors are read instead */
+    int users;       /* under `lock`: the sum over the tensors */
+    int owners;      /* under the cache's lock */
+    GMutex lock;
+};
+
+/* Open files by identity, so that models share them whatever links led there. */
+typedef struct {
+    GMutex lock;
+    GPtrArray *files;
+} FileCache;
+
+void file_cache_init(FileCache *cache);
+void file_cache_clear(FileCache *cache);
+TensorFile *file_cache_open(FileCache *cache, const char *path, GError **error);
+void file_cache_close(FileCache *cache, TensorFile *file);
+
+const void *stored_acquire(StoredTensor *tensor, GError **error);
+void stored_release(StoredTensor *tensor);
+/* Copies a part of a tensor without acquiring it. */
+gboolean stored_read(const StoredTensor *tensor, guint64 offset, void *buffer, gsize size, GError **error);

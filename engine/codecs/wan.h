@@ -1,0 +1,38 @@
+/* The Wan video autoencoder, in its 2.1 form and its 2.2 form (patches, and a shortcut around each level). */
+#pragma once
+
+#include "runtime/exec.h"
+
+enum { WAN_MAX_LEVELS = 6, WAN_MAX_BLOCKS = 9, WAN_MAX_CHANNELS = 256 };
+
+typedef struct {
+    int latent_channels, patch;
+    int space_factor, time_factor;
+    gboolean level_shortcuts;
+    int levels, blocks;                    /* the decoder's, and its residual blocks in each level */
+    int widths[WAN_MAX_LEVELS];            /* from the coarsest level to the finest, */
+    gboolean doubles_time[WAN_MAX_LEVELS]; /* as is this */
+    double mean[WAN_MAX_CHANNELS], deviation[WAN_MAX_CHANNELS];
+} WanConfig;
+
+gboolean wan_config_read(WanConfig *config, const char *folder, GError **error);
+
+/* The first latent frame gives one picture, and each later one gives time_factor. */
+static inline int wan_latent_frames(const WanConfig *config, int pictures)
+{
+    return (int)divide_up(pictures - 1, config->time_factor) + 1;
+}
+
+typedef struct WanDecoder WanDecoder;
+
+/* Gets each dense [height, width, 3] picture as soon as it exists. Its values are about [-1, 1], and not clamped. */
+typedef void (*PictureFunc)(Exec *exec, int index, Tensor picture);
+
+/* The config and the checkpoint must outlive the decoder. */
+WanDecoder *wan_decoder_new(const WanConfig *config, const Checkpoint *checkpoint, GError **error);
+void wan_decoder_free(WanDecoder *decoder);
+
+/* Decodes `pictures` pictures from normalized F32 latent frames of [height, width, channels], pushed in order. */
+void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit);
+void wan_decoder_push(Exec *exec, WanDecoder *decoder, Tensor latent);
+void wan_decoder_finish(Exec *exec, WanDecoder *decoder);

@@ -1,0 +1,56 @@
+#include "checkpoint/config.h"
+#include "codecs/wan.h"
+
+static void read_levels(WanConfig *wan, Config *config)
+{
+    int base = config_int(config, "decoder_base_dim", config_int(config, "base_dim", 96, 1, 1024), 1, 1024);
+    double multipliers[WAN_MAX_LEVELS] = {1, 2, 4, 4}, halves_time[WAN_MAX_LEVELS] = {0, 1, 1};
+    int levels = config_numbers(config, "dim_mult", multipliers, WAN_MAX_LEVELS, 1, 16);
+    int listed = config_numbers(config, "temperal_downsample", halves_time, WAN_MAX_LEVELS, 0, 1); /* sic */
+    wan->levels = levels ? levels : 4;
+    config_require(config, "temperal_downsample", (listed ? listed : 3) == wan->levels - 1,
+                   "one item shorter than \"dim_mult\"");
+    wan->time_factor = 1;
+    for (int level = 0; level < wan->levels; level++) {
+        int in_encoder = wan->levels - 1 - level;
+        wan->widths[level] = base * (int)multipliers[in_encoder];
+        wan->doubles_time[level] = in_encoder > 0 && halves_time[in_encoder - 1] != 0;
+        wan->time_factor <<= wan->doubles_time[level];
+    }
+    for (int level = 0; level < wan->levels - 1; level++) {
+        int in = wan->widths[MAX(level - 1, 0)], spread = wan->widths[level] * (wan->doubles_time[level] ? 8 : 4);
+        config_require(config, "dim_mult", wan->level_shortcuts ? spread % in == 0 : wan->widths[level] > 1,
+                       "a list whose widths upsample evenly");
+    }
+}
+
+gboolean wan_config_read(WanConfig *wan, const char *folder, GError **error)
+{
+    Config config = config_open(folder, "config.json");
+    config_expect_string(&config, "_class_name", "AutoencoderKLWan", "AutoencoderKLWan");
+    wan->latent_channels = config_int(&config, "z_dim", 16, 1, WAN_MAX_CHANNELS);
+    wan->patch = config_int(&config, "patch_size", 1, 1, 8);
+    wan->level_shortcuts = config_flag(&config, "is_residual", FALSE);
+    wan->blocks = config_int(&config, "num_res_blocks", 2, 0, WAN_MAX_BLOCKS - 1) + 1;
+    read_levels(wan, &config);
+    wan->space_factor = wan->patch << (wan->levels - 1);
+
+    int outputs = 3 * wan->patch * wan->patch;
+    config_require(&config, "out_channels", config_int(&config, "out_channels", 3, 1, 1024) == outputs,
+                   "%d, which is RGB in patches of \"patch_size\"", outputs);
+    config_require(&config, "scale_factor_spatial",
+                   config_int(&config, "scale_factor_spatial", 8, 1, 1024) == wan->space_factor,
+                   "%d, as its levels give", wan->space_factor);
+    config_require(&config, "scale_factor_temporal",
+                   config_int(&config, "scale_factor_temporal", 4, 1, 1024) == wan->time_factor,
+                   "%d, as its levels give", wan->time_factor);
+    config_require(&config, "latents_mean",
+                   config_numbers(&config, "latents_mean", wan->mean, WAN_MAX_CHANNELS, -1e6, 1e6) ==
+                       wan->latent_channels,
+                   "a list of \"z_dim\" (%d) numbers", wan->latent_channels);
+    config_require(&config, "latents_std",
+                   config_numbers(&config, "latents_std", wan->deviation, WAN_MAX_CHANNELS, 1e-6, 1e6) ==
+                       wan->latent_channels,
+                   "a list of \"z_dim\" (%d) numbers", wan->latent_channels);
+    return config_close(&config, error);
+}

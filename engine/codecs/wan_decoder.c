@@ -1,0 +1,235 @@
+/* Where a level doubles the frames, each of the two goes through all the finer levels before the other starts. So only
+ * one frame of each size exists at a time, and pictures come out one by one. */
+#include "codecs/wan.h"
+#include "codecs/wan_layers.h"
+
+typedef struct {
+    WanBlock blocks[WAN_MAX_BLOCKS];
+    WanConv time_conv, upsample;
+    WeightGroup time_group, upsample_group;
+} Level;
+
+struct WanDecoder {
+    const WanConfig *config;
+    WanConv unquantize, conv_in, conv_out;
+    Vector norm_out;
+    WeightGroup head_group, tail_group;
+    WanBlock middle[2];
+    WanAttention attention;
+    Level levels[WAN_MAX_LEVELS];
+
+    guint64 mark;
+    Tensor statistics; /* [2, channels]: the deviations, then the means */
+    int pictures, emitted;
+    PictureFunc emit;
+};
+
+/* Returns the width of what the level hands on. */
+static int bind_level(Binder *binder, WanDecoder *decoder, int index, int inputs)
+{
+    const WanConfig *config = decoder->config;
+    Level *level = &decoder->levels[index];
+    int width = config->widths[index], outputs = config->level_shortcuts ? width : width / 2;
+    for (int i = 0; i < config->blocks; i++) {
+        binder_scope(binder, "decoder.up_blocks.%d.resnets.%d.", index, i);
+        wan_block_bind(binder, &level->blocks[i], width, i ? width : inputs);
+    }
+    if (index == config->levels - 1)
+        return width;
+    binder_scope(binder, "decoder.up_blocks.%d.%s.", index, config->level_shortcuts ? "upsampler" : "upsamplers.0");
+    binder->group = &level->time_group;
+    if (config->doubles_time[index])
+        wan_conv_bind(binder, &level->time_conv, "time_conv", 2 * width, width, 3, 1);
+    binder->group = &level->upsample_group;
+    wan_conv_bind(binder, &level->upsample, "resample.1", outputs, width, 0, 3);
+    return outputs;
+}
+
+WanDecoder *wan_decoder_new(const WanConfig *config, const Checkpoint *checkpoint, GError **error)
+{
+    WanDecoder *decoder = g_new0(WanDecoder, 1);
+    decoder->config = config;
+    int channels = config->latent_channels, width = config->widths[0];
+    Binder binder = binder_start(checkpoint);
+    binder_skip(&binder, "encoder.");
+    binder_skip(&binder, "quant_conv.");
+    binder.group = &decoder->head_group;
+    wan_conv_bind(&binder, &decoder->unquantize, "post_quant_conv", channels, channels, 1, 1);
+    wan_conv_bind(&binder, &decoder->conv_in, "decoder.conv_in", width, channels, 3, 3);
+    for (int i = 0; i < 2; i++) {
+        binder_scope(&binder, "decoder.mid_block.resnets.%d.", i);
+        wan_block_bind(&binder, &decoder->middle[i], width, width);
+    }
+    binder_scope(&binder, "decoder.mid_block.attentions.0.");
+    wan_attention_bind(&binder, &decoder->attention, width);
+    for (int level = 0; level < config->levels; level++)
+        width = bind_level(&binder, decoder, level, width);
+    binder_scope(&binder, "decoder.");
+    binder.group = &decoder->tail_group;
+    bind_vector(&binder, &decoder->norm_out, "norm_out.gamma", width);
+    wan_conv_bind(&binder, &decoder->conv_out, "conv_out", 3 * config->patch * config->patch, width, 3, 3);
+    if (!binder_finish(&binder, error))
+        g_clear_pointer(&decoder, wan_decoder_free);
+    return decoder;
+}
+
+void wan_decoder_free(WanDecoder *decoder)
+{
+    for (Level *level = decoder->levels; level < decoder->levels + WAN_MAX_LEVELS; level++) {
+        for (int i = 0; i < WAN_MAX_BLOCKS; i++)
+            weight_group_clear(&level->blocks[i].group);
+        weight_group_clear(&level->time_group);
+        weight_group_clear(&level->upsample_group);
+    }
+    weight_group_clear(&decoder->middle[0].group);
+    weight_group_clear(&decoder->middle[1].group);
+    weight_group_clear(&decoder->attention.group);
+    weight_group_clear(&decoder->head_group);
+    weight_group_clear(&decoder->tail_group);
+    g_free(decoder);
+}
+
+void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit)
+{
+    const WanConfig *config = decoder->config;
+    decoder->mark = exec_mark(exec);
+    decoder->pictures = pictures;
+    decoder->emitted = 0;
+    decoder->emit = emit;
+
+    decoder->statistics = exec_tensor(exec, TYPE_F32, SHAPE(2, config->latent_channels));
+    float *statistics = exec_write(exec, decoder->statistics);
+    if (statistics) {
+        for (int c = 0; c < config->latent_channels; c++) {
+            statistics[c] = (float)config->deviation[c];
+            statistics[config->latent_channels + c] = (float)config->mean[c];
+        }
+        exec_write_done(exec, decoder->statistics);
+    }
+
+    WanStream stream = {height, width, .several = pictures > 1};
+    wan_conv_begin(exec, &decoder->conv_in, stream);
+    wan_block_begin(exec, &decoder->middle[0], stream);
+    wan_block_begin(exec, &decoder->middle[1], stream);
+    for (int level = 0; level < config->levels; level++) {
+        stream = (WanStream){height << level, width << level, stream.several};
+        for (int i = 0; i < config->blocks; i++)
+            wan_block_begin(exec, &decoder->levels[level].blocks[i], stream);
+        if (config->doubles_time[level])
+            wan_conv_begin(exec, &decoder->levels[level].time_conv, stream);
+    }
+    wan_conv_begin(exec, &decoder->conv_out, stream);
+}
+
+/* The pixels of a [height, width, channels] picture at (dy, dx) in each square of that side. */
+static Tensor phase_of(Tensor picture, int side, int dy, int dx)
+{
+    picture = tensor_every(picture, 0, dy, side, picture.shape[0] / side);
+    return tensor_every(picture, 1, dx, side, picture.shape[1] / side);
+}
+
+static void emit_picture(Exec *exec, WanDecoder *decoder, Tensor x)
+{
+    int patch = decoder->config->patch;
+    Tensor patches = wan_new_frame(exec, x, decoder->conv_out.weight.rows);
+    exec_use_weights(exec, &decoder->tail_group);
+    wan_norm(exec, decoder->norm_out, ACTIVATION_SILU, x, x);
+    wan_conv(exec, &decoder->conv_out, x, patches, (Tensor){0});
+    exec_leave_weights(exec, &decoder->tail_group, WEIGHTS_NEEDED_AGAIN);
+
+    Tensor picture = exec_activations(exec, SHAPE(x.shape[1] * patch, x.shape[2] * patch, 3));
+    for (int i = 0; i < patch * patch; i++) /* the channels of a patch are [colour, dx, dy] */
+        exec_copy(exec, phase_of(picture, patch, i % patch, i / patch),
+                  tensor_every(tensor_at(patches, 0), 2, i, (int64_t)patch * patch, 3));
+    decoder->emit(exec, decoder->emitted++, picture);
+}
+
+static int64_t common_divisor(int64_t a, int64_t b)
+{
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* The 2.2 shortcut: repeats each input channel, and reads the result as [outputs, frames, 2, 2]. This gives one of
+ * those frames. Channels that are a period apart on one side are so on the other, which makes strided copies of it. */
+static void spread_channels(Exec *exec, Tensor in, Tensor out, int frames, int frame)
+{
+    int64_t inputs = in.shape[2], outputs = out.shape[2], factor = 4 * (int64_t)frames;
+    int64_t repeats = outputs * factor / inputs, periods = common_divisor(inputs, outputs);
+    for (int64_t first = 0; first < outputs / periods; first++)
+        for (int i = 0; i < 4; i++)
+            exec_copy(
+                exec, tensor_every(phase_of(out, 2, i / 2, i % 2), 2, first, outputs / periods, periods),
+                tensor_every(in, 2, (first * factor + 4 * (int64_t)frame + i) / repeats, inputs / periods, periods));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): once for each level */
+static void run_level(Exec *exec, WanDecoder *decoder, int index, Tensor x)
+{
+    const WanConfig *config = decoder->config;
+    Level *level = &decoder->levels[index];
+    gboolean last = index == config->levels - 1;
+    Tensor skipped = x;
+    if (config->level_shortcuts && !last && x.shape[3] == config->widths[index]) {
+        skipped = wan_new_frame(exec, x, x.shape[3]); /* the blocks will work in place */
+        exec_copy(exec, tensor_at(skipped, 0), tensor_at(x, 0));
+    }
+    for (int i = 0; i < config->blocks; i++)
+        x = wan_block(exec, &level->blocks[i], x);
+    if (last) {
+        emit_picture(exec, decoder, x);
+        return;
+    }
+
+    /* The very first frame is not doubled, and stands for the later of a pair. */
+    int frames = config->doubles_time[index] ? 2 : 1, first = decoder->emitted ? 0 : frames - 1;
+    int64_t width = x.shape[3];
+    if (frames - first == 2) {
+        Tensor pair = wan_new_frame(exec, x, 2 * width);
+        exec_use_weights(exec, &level->time_group);
+        wan_conv(exec, &level->time_conv, x, pair, (Tensor){0});
+        exec_leave_weights(exec, &level->time_group, WEIGHTS_NEEDED_AGAIN);
+        x = pair;
+    }
+    for (int frame = first; frame < frames && decoder->emitted < decoder->pictures && exec_ok(exec); frame++) {
+        guint64 mark = exec_mark(exec);
+        Tensor finer = exec_activations(exec, SHAPE(1, 2 * x.shape[1], 2 * x.shape[2], level->upsample.weight.rows));
+        if (config->level_shortcuts)
+            spread_channels(exec, tensor_at(skipped, 0), tensor_at(finer, 0), frames, frame);
+        exec_use_weights(exec, &level->upsample_group);
+        wan_conv(exec, &level->upsample, tensor_slice(x, 3, (frame - first) * width, width), finer,
+                 config->level_shortcuts ? finer : (Tensor){0});
+        exec_leave_weights(exec, &level->upsample_group, WEIGHTS_NEEDED_AGAIN);
+        run_level(exec, decoder, index + 1, finer);
+        exec_release(exec, mark);
+    }
+}
+
+void wan_decoder_push(Exec *exec, WanDecoder *decoder, Tensor latent)
+{
+    guint64 mark = exec_mark(exec);
+    latent = tensor_reshape(latent, SHAPE(1, latent.shape[0], latent.shape[1], latent.shape[2]));
+    Tensor z = wan_new_frame(exec, latent, latent.shape[3]), mixed = wan_new_frame(exec, latent, latent.shape[3]);
+    Tensor x = wan_new_frame(exec, latent, decoder->config->widths[0]);
+    RUN(exec, norm, wan_as_rows(latent), wan_as_rows(z), .scale.table = tensor_slice(decoder->statistics, 0, 0, 1),
+        .shift.table = tensor_slice(decoder->statistics, 0, 1, 1));
+    exec_use_weights(exec, &decoder->head_group);
+    wan_conv(exec, &decoder->unquantize, z, mixed, (Tensor){0});
+    wan_conv(exec, &decoder->conv_in, mixed, x, (Tensor){0});
+    exec_leave_weights(exec, &decoder->head_group, WEIGHTS_NEEDED_AGAIN);
+
+    x = wan_block(exec, &decoder->middle[0], x);
+    wan_attention(exec, &decoder->attention, x);
+    x = wan_block(exec, &decoder->middle[1], x);
+    run_level(exec, decoder, 0, x);
+    exec_release(exec, mark);
+}
+
+void wan_decoder_finish(Exec *exec, WanDecoder *decoder)
+{
+    exec_release(exec, decoder->mark);
+}

@@ -1,0 +1,113 @@
+#include "codecs/wan_layers.h"
+
+void wan_conv_bind(Binder *binder, WanConv *conv, const char *name, int outputs, int inputs, int time_taps,
+                   int space_taps)
+{
+    conv->time_taps = MAX(time_taps, 1);
+    conv->space_taps = space_taps;
+    if (time_taps)
+        bind_conv(binder, &conv->weight, name, SHAPE(outputs, inputs, time_taps, space_taps, space_taps));
+    else
+        bind_conv(binder, &conv->weight, name, SHAPE(outputs, inputs, space_taps, space_taps));
+}
+
+void wan_block_bind(Binder *binder, WanBlock *block, int outputs, int inputs)
+{
+    binder->group = &block->group;
+    bind_vector(binder, &block->norm1, "norm1.gamma", inputs);
+    wan_conv_bind(binder, &block->conv1, "conv1", outputs, inputs, 3, 3);
+    bind_vector(binder, &block->norm2, "norm2.gamma", outputs);
+    wan_conv_bind(binder, &block->conv2, "conv2", outputs, outputs, 3, 3);
+    if (outputs != inputs)
+        wan_conv_bind(binder, &block->shortcut, "conv_shortcut", outputs, inputs, 1, 1);
+}
+
+void wan_attention_bind(Binder *binder, WanAttention *attention, int width)
+{
+    binder->group = &attention->group;
+    bind_vector(binder, &attention->norm, "norm.gamma", width);
+    bind_conv(binder, &attention->qkv, "to_qkv", SHAPE(3 * (int64_t)width, width, 1, 1));
+    bind_conv(binder, &attention->out, "proj", SHAPE(width, width, 1, 1));
+}
+
+void wan_conv_begin(Exec *exec, WanConv *conv, WanStream stream)
+{
+    int64_t inputs = conv->weight.columns / conv->time_taps / conv->space_taps / conv->space_taps;
+    conv->frames_seen = 0;
+    conv->past = stream.several ? exec_activations(exec, SHAPE(2, stream.height, stream.width, inputs)) : (Tensor){0};
+}
+
+void wan_block_begin(Exec *exec, WanBlock *block, WanStream stream)
+{
+    wan_conv_begin(exec, &block->conv1, stream);
+    wan_conv_begin(exec, &block->conv2, stream);
+}
+
+Tensor wan_new_frame(Exec *exec, Tensor like, int64_t channels)
+{
+    return exec_activations(exec, SHAPE(1, like.shape[1], like.shape[2], channels));
+}
+
+Tensor wan_as_rows(Tensor dense_frame)
+{
+    return tensor_reshape(dense_frame, SHAPE(dense_frame.shape[1] * dense_frame.shape[2], dense_frame.shape[3]));
+}
+
+void wan_conv(Exec *exec, WanConv *conv, Tensor in, Tensor out, Tensor residual)
+{
+    int taps = conv->space_taps;
+    int64_t oldest = conv->frames_seen % 2; /* the slot that this frame will take */
+    Tensor history = {0};
+    if (conv->frames_seen == 1)
+        history = tensor_slice(conv->past, 0, 0, 1);
+    else if (conv->frames_seen > 1)
+        history = tensor_every(conv->past, 0, oldest, oldest ? -1 : 1, 2);
+    RUN(exec, conv, in, history, out, residual, &conv->weight, .taps = {conv->time_taps, taps, taps},
+        .stride = {1, 1, 1}, .padding = {taps / 2, taps / 2}, .upsample = out.shape[1] > in.shape[1]);
+    if (conv->past.rank) {
+        exec_copy(exec, tensor_at(tensor_slice(conv->past, 0, oldest, 1), 0), tensor_at(in, 0));
+        conv->frames_seen++;
+    }
+}
+
+void wan_norm(Exec *exec, Vector weight, Activation activation, Tensor in, Tensor out)
+{
+    /* The reference divides by max(length, 1e-12) and multiplies by the root of the width, which is an RMS norm. */
+    RUN(exec, norm, wan_as_rows(in), wan_as_rows(out), weight, 1e-24f / (float)weight.length, .activation = activation);
+}
+
+Tensor wan_block(Exec *exec, WanBlock *block, Tensor x)
+{
+    int64_t outputs = block->conv1.weight.rows;
+    Tensor out = outputs == x.shape[3] ? x : wan_new_frame(exec, x, outputs);
+    exec_use_weights(exec, &block->group);
+    if (outputs != x.shape[3])
+        wan_conv(exec, &block->shortcut, x, out, (Tensor){0});
+
+    guint64 mark = exec_mark(exec);
+    Tensor hidden = wan_new_frame(exec, x, outputs), in = wan_new_frame(exec, x, x.shape[3]);
+    wan_norm(exec, block->norm1, ACTIVATION_SILU, x, in);
+    wan_conv(exec, &block->conv1, in, hidden, (Tensor){0});
+    wan_norm(exec, block->norm2, ACTIVATION_SILU, hidden, hidden);
+    wan_conv(exec, &block->conv2, hidden, out, out);
+    exec_release(exec, mark);
+    exec_leave_weights(exec, &block->group, WEIGHTS_NEEDED_AGAIN);
+    return out;
+}
+
+void wan_attention(Exec *exec, WanAttention *attention, Tensor x)
+{
+    guint64 mark = exec_mark(exec);
+    int64_t width = x.shape[3];
+    Tensor hidden = wan_new_frame(exec, x, width), qkv = wan_as_rows(wan_new_frame(exec, x, 3 * width));
+    Tensor parts = tensor_split(qkv, 3); /* [pixels, 3, width]: one head */
+    exec_use_weights(exec, &attention->group);
+    wan_norm(exec, attention->norm, ACTIVATION_NONE, x, hidden);
+    RUN(exec, linear, wan_as_rows(hidden), .projections = {{&attention->qkv, .out = qkv}});
+    RUN(exec, attention, tensor_slice(parts, 1, 0, 1), tensor_split(wan_as_rows(hidden), 1),
+        .segments = {{tensor_slice(parts, 1, 1, 1), tensor_slice(parts, 1, 2, 1)}});
+    RUN(exec, linear, wan_as_rows(hidden),
+        .projections = {{&attention->out, wan_as_rows(x), .residual = wan_as_rows(x)}});
+    exec_leave_weights(exec, &attention->group, WEIGHTS_NEEDED_AGAIN);
+    exec_release(exec, mark);
+}

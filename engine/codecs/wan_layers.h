@@ -1,0 +1,49 @@
+/* The layers of the Wan autoencoder. Each takes one frame of [1, height, width, channels] at a time, and remembers what
+ * its causal convolutions need of earlier frames. */
+#pragma once
+
+#include "runtime/exec.h"
+
+typedef struct {
+    Weight weight;
+    int time_taps, space_taps;
+    Tensor past; /* [2, height, width, inputs], a ring; none if no second frame will come */
+    int64_t frames_seen;
+} WanConv;
+
+typedef struct {
+    Vector norm1, norm2;
+    WanConv conv1, conv2, shortcut; /* the last only where the width changes */
+    WeightGroup group;
+} WanBlock;
+
+typedef struct {
+    Vector norm;
+    Weight qkv, out;
+    WeightGroup group;
+} WanAttention;
+
+/* A `time_taps` of 0 binds a 2-D convolution. */
+void wan_conv_bind(Binder *binder, WanConv *conv, const char *name, int outputs, int inputs, int time_taps,
+                   int space_taps);
+void wan_block_bind(Binder *binder, WanBlock *block, int outputs, int inputs);
+void wan_attention_bind(Binder *binder, WanAttention *attention, int width);
+
+/* The size of the frames that a layer is about to get. */
+typedef struct {
+    int64_t height, width;
+    gboolean several;
+} WanStream;
+
+void wan_conv_begin(Exec *exec, WanConv *conv, WanStream stream);
+void wan_block_begin(Exec *exec, WanBlock *block, WanStream stream);
+
+Tensor wan_new_frame(Exec *exec, Tensor like, int64_t channels);
+Tensor wan_as_rows(Tensor dense_frame);
+
+/* An output twice the size of the input means nearest-neighbour upsampling first. */
+void wan_conv(Exec *exec, WanConv *conv, Tensor in, Tensor out, Tensor residual);
+void wan_norm(Exec *exec, Vector weight, Activation activation, Tensor in, Tensor out);
+/* Works in place, unless the width changes: then the result is a new tensor in the arena. */
+Tensor wan_block(Exec *exec, WanBlock *block, Tensor x);
+void wan_attention(Exec *exec, WanAttention *attention, Tensor x);

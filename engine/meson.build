@@ -1,0 +1,63 @@
+glib_args = ['-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_72', '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_72']
+gio_dep = dependency('gio-2.0', version: '>= 2.72', include_type: 'system')
+engine_deps = [gio_dep, dependency('json-glib-1.0', version: '>= 1.6', include_type: 'system'), dependency('dl'), kernels_dep]
+public_include = include_directories('include')
+engine_include = [include_directories('.'), public_include]
+demo_folder = get_option('datadir') / 'nvfp4' / 'demo'
+
+subdir('text')
+
+engine = static_library('engine',
+  'api/job.c',
+  'api/model.c',
+  'api/settings.c',
+  'checkpoint/binder.c',
+  'checkpoint/checkpoint.c',
+  'checkpoint/config.c',
+  'checkpoint/file.c',
+  'checkpoint/json.c',
+  'checkpoint/modelopt.c',
+  'checkpoint/safetensors.c',
+  'checkpoint/tensor_file.c',
+  'codecs/wan_config.c',
+  'codecs/wan_decoder.c',
+  'codecs/wan_layers.c',
+  'models/cosmos3/config.c',
+  'models/cosmos3/cosmos3.c',
+  'models/cosmos3/prompt.c',
+  'models/cosmos3/transformer.c',
+  'models/families.c',
+  'runtime/context.c',
+  'runtime/devices.c',
+  'runtime/error.c',
+  'runtime/exec.c',
+  'runtime/options.c',
+  'runtime/output.c',
+  'runtime/request.c',
+  'sampling/noise.c',
+  'sampling/sampler.c',
+  'sampling/schedule.c',
+  'text/decoder.c',
+  'text/embedding.c',
+  'text/rope.c',
+  tokenizer_sources,
+  c_args: [
+    glib_args,
+    '-DG_LOG_DOMAIN="nvfp4"',
+    '-DNVFP4_DEMO_FOLDER="@0@"'.format(get_option('prefix') / demo_folder),
+    # Timesteps and positions must round as the reference's do, also where the compiler could fuse.
+    '-ffp-contract=off',
+  ],
+  include_directories: engine_include,
+  dependencies: engine_deps,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+engine_internal_dep = declare_dependency(link_with: engine, include_directories: engine_include, dependencies: engine_deps)
+
+libnvfp4 = shared_library('nvfp4', link_whole: engine, dependencies: engine_deps, version: '0.1.0', install: true)
+nvfp4_dep = declare_dependency(link_with: libnvfp4, include_directories: public_include, dependencies: gio_dep)
+meson.override_dependency('nvfp4', nvfp4_dep)
+
+install_headers('include/nvfp4/nvfp4.h', subdir: 'nvfp4')
+import('pkgconfig').generate(libnvfp4, description: 'Video from NVFP4 diffusion transformers', requires: 'gio-2.0')

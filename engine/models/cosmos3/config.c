@@ -1,0 +1,162 @@
+/* Fallbacks are the defaults of diffusers' classes. */
+#include "models/cosmos3/config.h"
+
+#include "runtime/error.h"
+
+enum { MAX_WIDTH = 1 << 17 };
+
+static void read_layer(DecoderShape *layer, Config *config)
+{
+    layer->width = config_int(config, "hidden_size", 4096, 1, MAX_WIDTH);
+    layer->mlp_width = config_int(config, "intermediate_size", 12288, 1, MAX_WIDTH);
+    layer->heads = config_int(config, "num_attention_heads", 32, 1, 1024);
+    layer->key_heads = config_int(config, "num_key_value_heads", 8, 1, 1024);
+    layer->head_width = config_int(config, "head_dim", 128, 2, 1024);
+    layer->epsilon = (float)config_number(config, "rms_norm_eps", 1e-6, 0, 1);
+    layer->attention_bias = config_flag(config, "attention_bias", FALSE);
+    const char *activation = config_string(config, "hidden_act", "silu");
+    layer->gated_mlp = g_str_equal(activation, "silu");
+    layer->activation = layer->gated_mlp ? ACTIVATION_SILU : ACTIVATION_RELU_SQUARED;
+    config_require(config, "hidden_act", layer->gated_mlp || g_str_equal(activation, "relu2"), "\"silu\" or \"relu2\"");
+    config_require(config, "head_dim", layer->head_width % 2 == 0, "even");
+    config_require(config, "num_key_value_heads", layer->heads % layer->key_heads == 0,
+                   "a divisor of \"num_attention_heads\" (%d)", layer->heads);
+}
+
+static void read_sections(RopeShape *rope, Config *config, const char *key)
+{
+    double sections[AXIS_COUNT];
+    int count = config_numbers(config, key, sections, AXIS_COUNT, 0, 1024);
+    config_require(config, key, count == 0 || count == AXIS_COUNT, "a list of three numbers");
+    for (int axis = 0; axis < count; axis++)
+        rope->sections[axis] = (int)sections[axis];
+}
+
+gboolean cosmos3_config_read(Cosmos3Config *cosmos, const char *transformer_folder, GError **error)
+{
+    Config config = config_open(transformer_folder, "config.json"), scaling = config_section(&config, "rope_scaling");
+    config_expect_string(&config, "_class_name", "Cosmos3OmniTransformer", "Cosmos3OmniTransformer");
+    read_layer(&cosmos->layer, &config);
+    cosmos->layers = config_int(&config, "num_hidden_layers", 36, 1, 1024);
+    cosmos->vocabulary = config_int(&config, "vocab_size", 151936, 1, 1 << 24);
+    cosmos->latent_channels = config_int(&config, "latent_channel", 48, 1, 1024);
+    cosmos->patch = config_int(&config, "latent_patch_size", 2, 1, 16);
+    int patch_width = cosmos->patch * cosmos->patch * cosmos->latent_channels;
+    config_require(&config, "patch_latent_dim", config_int(&config, "patch_latent_dim", 192, 1, 1 << 18) == patch_width,
+                   "%d, the values in one patch of latents", patch_width);
+    cosmos->is_edge = !cosmos->layer.gated_mlp;
+    cosmos->text_qk_norm = config_flag(&config, "qk_norm_for_text", TRUE); /* "qk_norm" means nothing */
+    cosmos->shared_key_norm = config_flag(&config, "use_und_k_norm_for_gen", FALSE) && !cosmos->text_qk_norm;
+
+    cosmos->rope =
+        (RopeShape){cosmos->layer.head_width / 2, config_number(&config, "rope_theta", 5e6, 1, 1e15), {24, 20, 20}};
+    read_sections(&cosmos->rope, &scaling, "mrope_section");
+    read_sections(&cosmos->rope, &config, "rope_axes_dim");
+    cosmos->time_follows_fps = config_flag(&config, "enable_fps_modulation", TRUE);
+    cosmos->space_starts_at_zero = config_flag(&config, "unified_3d_mrope_reset_spatial_ids", TRUE);
+    cosmos->modality_margin = config_int(&config, "unified_3d_mrope_temporal_modality_margin", 15000, 0, 1 << 22);
+    cosmos->base_fps = config_number(&config, "base_fps", 24, 1, 1000);
+    cosmos->timestep_scale = config_number(&config, "timestep_scale", 0.001, 1e-9, 1000);
+    return config_close(&config, error);
+}
+
+static void read_unipc(Cosmos3Sampling *sampling, Config *config, gboolean native, gboolean is_edge)
+{
+    config_expect_string(config, "_class_name", "UniPCMultistepScheduler", "UniPCMultistepScheduler");
+    config_expect_string(config, "prediction_type", "epsilon", "flow_prediction");
+    config_expect_string(config, "solver_type", "bh2", "bh2");
+    config_expect_string(config, "final_sigmas_type", "zero", "zero");
+    config_expect_flag(config, "use_flow_sigmas", FALSE, TRUE);
+    config_expect_flag(config, "predict_x0", TRUE, TRUE);
+    config_expect_flag(config, "lower_order_final", TRUE, TRUE);
+    config_expect_flag(config, "thresholding", FALSE, FALSE);
+    config_require(config, "solver_order", config_int(config, "solver_order", 2, 0, 100) == 2, "2");
+    double step;
+    config_require(config, "disable_corrector", !config_numbers(config, "disable_corrector", &step, 1, 0, MAX_STEPS),
+                   "empty");
+
+    sampling->solver = SOLVER_UNIPC;
+    sampling->sigma_min = config_number(config, "sigma_min", 0.147, 1e-4, 1e4);
+    sampling->sigma_max = config_number(config, "sigma_max", 200, 1e-4, 1e4);
+    config_require(config, "sigma_max", sampling->sigma_max > sampling->sigma_min, "above \"sigma_min\"");
+    sampling->shifted_schedule = native ? NVFP4_SCHEDULE_NATIVE : NVFP4_SCHEDULE_FLOW;
+    /* As in diffusers, the Karras grid wins. The file's shift is then a placeholder, so NVIDIA's values stand in. */
+    gboolean karras = config_flag(config, "use_karras_sigmas", FALSE);
+    sampling->schedule = karras ? NVFP4_SCHEDULE_KARRAS : sampling->shifted_schedule;
+    sampling->shift = !karras ? config_number(config, "flow_shift", 1, 0.01, 100) : is_edge ? 3 : 10;
+}
+
+static gboolean read_distilled_sigmas(Cosmos3Sampling *sampling, const char *folder, GError **error)
+{
+    Config config = config_open_optional(folder, "modular_model_index.json");
+    if (config_flag(&config, "is_distilled", FALSE)) {
+        double *sigmas = sampling->distilled_sigmas;
+        sampling->distilled_steps = config_numbers(&config, "distilled_sigmas", sigmas, MAX_DISTILLED_STEPS, 1e-6, 1);
+        config_require(&config, "distilled_sigmas", sampling->distilled_steps > 0, "a list of sigmas");
+    }
+    return config_close(&config, error);
+}
+
+gboolean cosmos3_sampling_read(Cosmos3Sampling *sampling, const char *folder, Config *index, gboolean is_edge,
+                               GError **error)
+{
+    if (!read_distilled_sigmas(sampling, folder, error))
+        return FALSE;
+    Config config = config_open(folder, "scheduler/scheduler_config.json");
+    sampling->train_steps = config_int(&config, "num_train_timesteps", 1000, 2, 100000);
+    config_expect_flag(&config, "use_dynamic_shifting", FALSE, FALSE);
+    config_expect_flag(&config, "use_exponential_sigmas", FALSE, FALSE);
+    config_expect_flag(&config, "use_beta_sigmas", FALSE, FALSE);
+    config_require(&config, "shift_terminal", config_number(&config, "shift_terminal", 0, 0, 1) == 0, "null");
+    if (sampling->distilled_steps) {
+        config_expect_string(&config, "_class_name", "", "FlowMatchEulerDiscreteScheduler");
+        config_expect_flag(&config, "use_karras_sigmas", FALSE, FALSE);
+        config_expect_flag(&config, "invert_sigmas", FALSE, FALSE);
+        sampling->solver = config_flag(&config, "stochastic_sampling", FALSE) ? SOLVER_RENOISE : SOLVER_EULER;
+        sampling->shift = config_number(&config, "shift", 1, 0.01, 100);
+    } else {
+        read_unipc(sampling, &config, config_flag(index, "use_native_flow_schedule", FALSE), is_edge);
+    }
+    return config_close(&config, error);
+}
+
+static gboolean distilled_schedule(Schedule *schedule, const Cosmos3Sampling *sampling, const Nvfp4Request *request,
+                                   GError **error)
+{
+    const char *refused = request->steps != (guint)sampling->distilled_steps ? "steps"
+                          : request->guidance != 1                           ? "guidance"
+                          : *request->negative_prompt                        ? "negative-prompt"
+                          : request->schedule != NVFP4_SCHEDULE_AUTO         ? "schedule"
+                          : request->shift != 0                              ? "shift"
+                                                                             : NULL;
+    if (refused)
+        return fail(error, NVFP4_ERROR_BAD_SETTING,
+                    "This model is distilled to %d fixed steps with its guidance built in, so it cannot use %s. Leave "
+                    "that unset.",
+                    sampling->distilled_steps, refused);
+    schedule_fixed(schedule, sampling->distilled_steps, sampling->train_steps, sampling->distilled_sigmas,
+                   sampling->shift);
+    return TRUE;
+}
+
+gboolean cosmos3_schedule(Schedule *schedule, const Cosmos3Sampling *sampling, Nvfp4Request *request, GError **error)
+{
+    if (sampling->distilled_steps)
+        return distilled_schedule(schedule, sampling, request, error);
+    if (request->schedule == NVFP4_SCHEDULE_AUTO)
+        request->schedule = request->shift != 0 ? sampling->shifted_schedule : sampling->schedule;
+    int steps = (int)request->steps;
+    if (request->schedule == NVFP4_SCHEDULE_KARRAS) {
+        schedule_karras(schedule, steps, sampling->train_steps, sampling->sigma_min, sampling->sigma_max);
+        return request->shift == 0 ||
+               fail(error, NVFP4_ERROR_BAD_SETTING,
+                    "schedule=karras has no shift. Leave shift unset, or use schedule=flow or schedule=native.");
+    }
+    if (request->shift == 0)
+        request->shift = sampling->shift;
+    if (request->schedule == NVFP4_SCHEDULE_FLOW)
+        schedule_flow(schedule, steps, sampling->train_steps, request->shift);
+    else
+        schedule_native(schedule, steps, sampling->train_steps, request->shift);
+    return TRUE;
+}

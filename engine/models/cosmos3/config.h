@@ -1,0 +1,35 @@
+#pragma once
+
+#include "checkpoint/config.h"
+#include "sampling/sampler.h"
+#include "text/decoder.h"
+
+typedef struct {
+    DecoderShape layer;
+    RopeShape rope;
+    int layers, vocabulary, latent_channels, patch;
+    gboolean is_edge;
+    gboolean text_qk_norm;    /* the text tower normalizes its queries and keys */
+    gboolean shared_key_norm; /* it does not, but the keys that it shares with video tokens have a norm of their own */
+    gboolean time_follows_fps, space_starts_at_zero;
+    double base_fps, timestep_scale;
+    int modality_margin; /* the gap in position between the text and the video */
+} Cosmos3Config;
+
+enum { MAX_DISTILLED_STEPS = 64 };
+
+typedef struct {
+    Solver solver;
+    int train_steps;
+    Nvfp4Schedule schedule;         /* the folder's own, */
+    Nvfp4Schedule shifted_schedule; /* and the one for a request that gives only a shift */
+    double shift, sigma_min, sigma_max;
+    int distilled_steps; /* 0 unless the model is distilled */
+    double distilled_sigmas[MAX_DISTILLED_STEPS];
+} Cosmos3Sampling;
+
+gboolean cosmos3_config_read(Cosmos3Config *config, const char *transformer_folder, GError **error);
+gboolean cosmos3_sampling_read(Cosmos3Sampling *sampling, const char *folder, Config *index, gboolean is_edge,
+                               GError **error);
+/* Settles the request's schedule and shift, and refuses what a distilled model cannot do. */
+gboolean cosmos3_schedule(Schedule *schedule, const Cosmos3Sampling *sampling, Nvfp4Request *request, GError **error);

@@ -1,0 +1,13 @@
+#include "models/cosmos3/cosmos3.h"
+
+static const Family *const families[] = {
+    &cosmos3_family,
+};
+
+const Family *family_find(const char *class_name)
+{
+    for (gsize i = 0; i < G_N_ELEMENTS(families); i++)
+        if (families[i]->claims(class_name))
+            return families[i];
+    return NULL;
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <nvfp4/nvfp4.h>
+
+#include "checkpoint/tensor_file.h"
+#include "cpu/pool.h"
+
+struct Nvfp4Context {
+    Pool *pool;
+    FileCache files;
+    _Atomic guint64 reserved; /* bytes of host memory that living jobs have planned to use */
+};
+
+/* The host memory that one more job can count on. */
+guint64 context_free_memory(Nvfp4Context *context);

@@ -1,0 +1,154 @@
+#include "runtime/request.h"
+
+#include "checkpoint/file.h"
+
+static void replace(char **field, const char *value)
+{
+    g_free(*field);
+    *field = g_strdup(value);
+}
+
+Nvfp4Request *nvfp4_request_new(void)
+{
+    return request_copy(&(Nvfp4Request){.prompt = "", .negative_prompt = "", .guidance = -1});
+}
+
+Nvfp4Request *request_copy(const Nvfp4Request *request)
+{
+    Nvfp4Request *copy = g_memdup2(request, sizeof *request);
+    copy->prompt = g_strdup(request->prompt);
+    copy->negative_prompt = g_strdup(request->negative_prompt);
+    copy->device = g_strdup(request->device);
+    copy->memory_limit = g_strdup(request->memory_limit);
+    copy->options = g_strdup(request->options);
+    return copy;
+}
+
+void nvfp4_request_free(Nvfp4Request *request)
+{
+    if (!request)
+        return;
+    g_free(request->prompt);
+    g_free(request->negative_prompt);
+    g_free(request->device);
+    g_free(request->memory_limit);
+    g_free(request->options);
+    g_free(request);
+}
+
+void request_notify(const Nvfp4Request *request, Nvfp4Notice level, const char *format, ...)
+{
+    if (!request->notice)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    request->notice(level, text, request->notice_data);
+}
+
+char *nvfp4_read_prompt(const char *path, GError **error)
+{
+    g_return_val_if_fail(path, NULL);
+    char *text = file_read_text(path, MAX_PROMPT_BYTES, NVFP4_ERROR_BAD_SETTING, error);
+    return text ? g_strstrip(text) : NULL;
+}
+
+void nvfp4_request_set_prompt(Nvfp4Request *request, const char *prompt)
+{
+    replace(&request->prompt, prompt ? prompt : "");
+}
+
+void nvfp4_request_set_negative_prompt(Nvfp4Request *request, const char *prompt)
+{
+    replace(&request->negative_prompt, prompt ? prompt : "");
+}
+
+void nvfp4_request_set_seed(Nvfp4Request *request, guint64 seed)
+{
+    request->seed = seed;
+    request->has_seed = TRUE;
+}
+
+void nvfp4_request_set_size(Nvfp4Request *request, int width, int height)
+{
+    request->width = width;
+    request->height = height;
+}
+
+void nvfp4_request_set_rate(Nvfp4Request *request, int numerator, int denominator)
+{
+    request->rate_numerator = numerator;
+    request->rate_denominator = denominator;
+}
+
+void nvfp4_request_set_frames(Nvfp4Request *request, guint frames)
+{
+    request->frames = frames;
+}
+
+void nvfp4_request_set_steps(Nvfp4Request *request, guint steps)
+{
+    request->steps = steps;
+}
+
+void nvfp4_request_set_shift(Nvfp4Request *request, double shift)
+{
+    request->shift = shift;
+}
+
+void nvfp4_request_set_guidance(Nvfp4Request *request, double guidance)
+{
+    request->guidance = guidance;
+}
+
+void nvfp4_request_set_schedule(Nvfp4Request *request, Nvfp4Schedule schedule)
+{
+    request->schedule = schedule;
+}
+
+void nvfp4_request_set_precision(Nvfp4Request *request, Nvfp4Precision precision)
+{
+    request->precision = precision;
+}
+
+void nvfp4_request_set_threads(Nvfp4Request *request, guint threads)
+{
+    request->threads = threads;
+}
+
+void nvfp4_request_set_device(Nvfp4Request *request, const char *device)
+{
+    replace(&request->device, device);
+}
+
+void nvfp4_request_set_memory_limit(Nvfp4Request *request, const char *limit)
+{
+    replace(&request->memory_limit, limit);
+}
+
+void nvfp4_request_set_options(Nvfp4Request *request, const char *options)
+{
+    replace(&request->options, options);
+}
+
+void nvfp4_request_set_output(Nvfp4Request *request, Nvfp4Format format, Nvfp4FrameFunc lend, Nvfp4FrameFunc take,
+                              gpointer user_data)
+{
+    request->format = format;
+    request->lend = lend;
+    request->take = take;
+    request->output_data = user_data;
+}
+
+void nvfp4_request_set_progress_func(Nvfp4Request *request, Nvfp4ProgressFunc func, gpointer user_data)
+{
+    request->progress = func;
+    request->progress_data = user_data;
+}
+
+void nvfp4_request_set_notice_func(Nvfp4Request *request, Nvfp4NoticeFunc func, gpointer user_data)
+{
+    request->notice = func;
+    request->notice_data = user_data;
+}

@@ -1,0 +1,45 @@
+#include "text/rope.h"
+
+#include <math.h>
+
+enum { CHUNK_ROWS = 4096 }; /* between checks for a cancel */
+
+static Axis axis_of(const RopeShape *shape, int pair)
+{
+    Axis axis = pair % AXIS_COUNT;
+    return pair / AXIS_COUNT < shape->sections[axis] ? axis : AXIS_TIME;
+}
+
+/* Positions pass 15000, where one bit of an angle is a milliradian. So each value is rounded to F32 just where the
+ * reference rounds it. */
+static void fill_rows(float *out, const RopeShape *shape, int64_t first, int64_t count, PositionFunc locate,
+                      const void *data)
+{
+    int pairs = shape->pairs;
+    for (int pair = 0; pair < pairs; pair++) {
+        float frequency = 1 / (float)pow((float)shape->theta, (float)pair / (float)pairs);
+        Axis axis = axis_of(shape, pair);
+        for (int64_t i = 0; i < count; i++) {
+            float row = (float)(first + i), position[AXIS_COUNT] = {row, row, row};
+            if (locate)
+                locate(data, first + i, position);
+            float angle = position[axis] * frequency;
+            out[2 * i * pairs + pair] = cosf(angle);
+            out[(2 * i + 1) * pairs + pair] = sinf(angle);
+        }
+    }
+}
+
+Rope rope_new(Exec *exec, const RopeShape *shape, int64_t rows, PositionFunc locate, const void *data)
+{
+    Tensor both = exec_tensor(exec, TYPE_F32, SHAPE(rows, 2 * (int64_t)shape->pairs));
+    for (int64_t first = 0; first < rows; first += CHUNK_ROWS) {
+        Tensor chunk = tensor_slice(both, 0, first, MIN(CHUNK_ROWS, rows - first));
+        float *values = exec_write(exec, chunk);
+        if (!values)
+            break;
+        fill_rows(values, shape, first, chunk.shape[0], locate, data);
+        exec_write_done(exec, chunk);
+    }
+    return (Rope){tensor_slice(both, 1, 0, shape->pairs), tensor_slice(both, 1, shape->pairs, shape->pairs)};
+}

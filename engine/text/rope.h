@@ -1,0 +1,21 @@
+/* Rotary position tables, with Qwen3-VL's interleaving of time, row and column over the frequencies. */
+#pragma once
+
+#include "runtime/exec.h"
+
+typedef enum { AXIS_TIME, AXIS_ROW, AXIS_COLUMN, AXIS_COUNT } Axis;
+
+typedef struct {
+    int pairs;
+    double theta;
+    int sections[AXIS_COUNT]; /* how many pairs follow each axis */
+} RopeShape;
+
+typedef struct {
+    Tensor cos, sin; /* [rows, pairs], F32 */
+} Rope;
+
+typedef void (*PositionFunc)(const void *data, int64_t row, float position[AXIS_COUNT]);
+
+/* Takes the tables from the arena. Without `locate`, row i is at (i, i, i), as text is. */
+Rope rope_new(Exec *exec, const RopeShape *shape, int64_t rows, PositionFunc locate, const void *data);

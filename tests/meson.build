@@ -1,0 +1,9 @@
+test_env = environment({
+  'GST_PLUGIN_PATH': meson.project_build_root() / 'gst',
+  'GST_REGISTRY': meson.current_build_dir() / 'registry.bin',
+  'G_DEBUG': 'fatal-warnings',
+  'NVFP4_MODEL': '',
+})
+
+subdir('tokenizer')
+subdir('element')
