@@ -6,6 +6,11 @@
 
 #include "weight.h"
 
+#define E2M1_MAX 6.0f
+#define E4M3_MAX 448.0f
+/* Quantizing to NVFP4 takes the largest magnitude to be at least this, so that no scale's reciprocal overflows. */
+#define FP4_LEAST_RANGE 1e-20f
+
 static inline float float_from_bits(uint32_t bits)
 {
     float value;
@@ -45,6 +50,28 @@ static inline float float_from_f16(uint16_t bits)
 static inline float float_from_e4m3(uint8_t bits)
 {
     return (bits & 0x7f) == 0x7f ? NAN : 256 * float_from_f16((uint16_t)((bits & 0x80) << 8 | (bits & 0x7f) << 7));
+}
+
+/* Rounds to nearest, ties to even, and saturates. */
+static inline uint8_t e4m3_from_float(float value)
+{
+    if (isnan(value))
+        return 0x7f;
+    float magnitude = fminf(fabsf(value), E4M3_MAX);
+    int exponent = magnitude < 0x1p-6f ? -6 : ilogbf(magnitude);
+    int eighths = (int)rintf(ldexpf(magnitude, 3 - exponent)); /* 16 carries into the exponent */
+    return (uint8_t)((signbit(value) ? 0x80 : 0) | ((exponent + 6) * 8 + eighths));
+}
+
+/* Likewise. There is no code for NaN, which becomes 6. */
+static inline uint8_t e2m1_from_float(float value)
+{
+    if (isnan(value))
+        return 7;
+    float magnitude = fminf(fabsf(value), E2M1_MAX);
+    int exponent = magnitude < 1 ? 0 : ilogbf(magnitude);
+    int halves = (int)rintf(ldexpf(magnitude, 1 - exponent));
+    return (uint8_t)((signbit(value) ? 8 : 0) | (exponent * 2 + halves));
 }
 
 /* Twice each E2M1 value, which is a whole number. */

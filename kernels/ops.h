@@ -17,9 +17,10 @@ typedef struct {
 typedef enum {
     QUANTIZE_NONE,
     QUANTIZE_INT8, /* to multiples of max|x| / 127, over each row's groups of INT8_GROUP columns */
+    QUANTIZE_FP4,  /* to NVFP4 if the weight has fp4_activations, with a global scale for each FP4_GROUP_ROWS rows */
 } Quantize;
 
-enum { INT8_GROUP = 128, MAX_PROJECTIONS = 3 };
+enum { INT8_GROUP = 128, FP4_GROUP_ROWS = 4096, MAX_PROJECTIONS = 3 };
 
 /* out = residual + gate * weight(in). `out` may be `residual`. */
 typedef struct {
@@ -157,6 +158,13 @@ static inline int projection_count(const LinearOp *op)
     while (count < MAX_PROJECTIONS && op->projections[count].weight)
         count++;
     return count;
+}
+
+/* What becomes of the input of this weight. */
+static inline Quantize quantize_for(const LinearOp *op, const Weight *weight)
+{
+    bool applies = weight->encoding == ENCODING_NVFP4 && (op->quantize != QUANTIZE_FP4 || weight->fp4_activations);
+    return applies ? op->quantize : QUANTIZE_NONE;
 }
 
 static inline int segment_count(const AttentionOp *op)

@@ -1,6 +1,7 @@
 /* Weights as checkpoints store them. Kernels read them in place, at any alignment. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef enum { ENCODING_F32, ENCODING_BF16, ENCODING_F16, ENCODING_NVFP4 } Encoding;
@@ -23,4 +24,5 @@ typedef struct {
     float global_scale;
     Vector input_scale; /* AWQ */
     Vector bias;
+    bool fp4_activations; /* the checkpoint was made for inputs in NVFP4 too */
 } Weight;

@@ -16,6 +16,17 @@ void reference_combine(const CombineOp *op);
 void reference_pixels(const PixelsOp *op);
 void reference_non_finite(const NonFiniteOp *op);
 
+/* One block of NVFP4, laid out as in a Weight. */
+typedef struct {
+    uint8_t codes[NVFP4_BLOCK / 2];
+    uint8_t scale;
+} Fp4Block;
+
+/* The two steps of QUANTIZE_FP4, which back ends match to the bit. The global scale is that of the group of rows that
+ * holds `row`, and NaN if the group is not finite. */
+float fp4_global_scale(const Tensor *in, const Vector *input_scale, int64_t row);
+Fp4Block fp4_quantize_block(const float x[NVFP4_BLOCK], float global_scale);
+
 /* Offsets are in elements. */
 static inline float load(const Tensor *tensor, int64_t offset)
 {
