@@ -1,0 +1,12 @@
+#include "gstnvfp4.h"
+#include "gstnvfp4gen.h"
+
+GST_DEBUG_CATEGORY(gst_nvfp4_debug);
+
+static gboolean plugin_init(GstPlugin *plugin)
+{
+    return GST_ELEMENT_REGISTER(nvfp4gen, plugin);
+}
+
+GST_PLUGIN_DEFINE(GST_VERSION_MAJOR, GST_VERSION_MINOR, nvfp4, "Video from diffusion transformers in NVFP4 checkpoints",
+                  plugin_init, NVFP4_VERSION, "LGPL", PACKAGE, "Unknown package origin")

@@ -1,0 +1,30 @@
+/* What the elements say on the bus. docs/element.md lists the fields and codes, which applications rely on. */
+#pragma once
+
+#include "gstnvfp4.h"
+
+typedef struct {
+    Nvfp4Phase phase;
+    gint64 done, total;
+    double eta;
+} GstNvfp4Progress;
+
+typedef struct {
+    gboolean has_seed; /* FALSE if the clip ended before one was drawn */
+    guint64 seed;
+    guint frames;
+    GError *error; /* NULL if the clip is complete */
+} GstNvfp4Outcome;
+
+/* Waits, for half a second at most, until the application has read what is on its bus. Call it before an error that
+ * may come right at the start: gst-launch-1.0 hangs if one is posted before its main loop runs. */
+void gst_nvfp4_wait_for_listener(GstElement *element, GCancellable *cancellable);
+/* The error may be the engine's or GStreamer's. */
+void gst_nvfp4_post_error(GstElement *element, const GError *error);
+void gst_nvfp4_post_notice(GstElement *element, Nvfp4Notice level, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* nvfp4-progress, for programs. */
+void gst_nvfp4_post_progress(GstElement *element, guint clip, const GstNvfp4Progress *progress);
+/* GST_MESSAGE_PROGRESS, for people: gst-launch-1.0 prints it. */
+void gst_nvfp4_post_progress_text(GstElement *element, const GstNvfp4Progress *progress);
+/* nvfp4-clip. */
+void gst_nvfp4_post_outcome(GstElement *element, guint clip, const GstNvfp4Outcome *outcome);

@@ -1,0 +1,434 @@
+#include "gstnvfp4output.h"
+
+typedef struct {
+    GstClockTime time;
+    guint64 units;
+} Extent;
+
+struct _GstNvfp4Output {
+    GstPad parent;
+
+    GstNvfp4Monitor *monitor;
+    guint capacity;
+    GstNvfp4RefusedFunc refused;
+
+    /* Under the monitor's lock. */
+    GQueue queue;     /* buffers, events and queries */
+    GstQuery *answer; /* the last query that was sent */
+    gboolean sending; /* the task holds an item */
+    gboolean flushing;
+    gboolean stalled; /* downstream is flushing of its own accord, as it does on its way to READY */
+    gboolean ended;   /* EOS has been queued, or the pad is inactive */
+    guint32 eos_seqnum;
+    Extent position, duration;
+
+    /* Under the stream lock. */
+    GstSegment segment;
+    gboolean segment_lost;
+    gboolean discont;
+};
+
+G_DEFINE_TYPE(GstNvfp4Output, gst_nvfp4_output, GST_TYPE_PAD)
+
+static void lock(GstNvfp4Output *self)
+{
+    g_mutex_lock(&self->monitor->lock);
+}
+
+static void unlock(GstNvfp4Output *self)
+{
+    g_mutex_unlock(&self->monitor->lock);
+}
+
+static void signal_and_unlock(GstNvfp4Output *self)
+{
+    g_cond_broadcast(&self->monitor->changed);
+    unlock(self);
+}
+
+/* The worker's side */
+
+static void queue_item(GstNvfp4Output *self, GstMiniObject *item)
+{
+    lock(self);
+    if (!self->ended)
+        g_queue_push_tail(&self->queue, g_steal_pointer(&item));
+    signal_and_unlock(self);
+    gst_clear_mini_object(&item);
+}
+
+void gst_nvfp4_output_queue_event(GstNvfp4Output *self, GstEvent *event)
+{
+    queue_item(self, GST_MINI_OBJECT(event));
+}
+
+void gst_nvfp4_output_queue_buffer(GstNvfp4Output *self, GstBuffer *buffer)
+{
+    queue_item(self, GST_MINI_OBJECT(buffer));
+}
+
+static void queue_eos_locked(GstNvfp4Output *self)
+{
+    GstEvent *eos = gst_event_new_eos();
+
+    if (self->eos_seqnum != GST_SEQNUM_INVALID)
+        gst_event_set_seqnum(eos, self->eos_seqnum);
+    g_queue_push_tail(&self->queue, eos);
+    self->ended = TRUE;
+    self->stalled = FALSE;
+}
+
+void gst_nvfp4_output_queue_eos(GstNvfp4Output *self)
+{
+    lock(self);
+    if (!self->ended)
+        queue_eos_locked(self);
+    signal_and_unlock(self);
+}
+
+static gboolean wait_for_fewer_than(GstNvfp4Output *self, guint items, GCancellable *cancellable, GError **error)
+{
+    lock(self);
+    while (self->queue.length + self->sending >= items && !g_cancellable_is_cancelled(cancellable))
+        g_cond_wait(&self->monitor->changed, &self->monitor->lock);
+    unlock(self);
+    return !g_cancellable_set_error_if_cancelled(cancellable, error);
+}
+
+gboolean gst_nvfp4_output_wait_for_room(GstNvfp4Output *self, GCancellable *cancellable, GError **error)
+{
+    return wait_for_fewer_than(self, self->capacity, cancellable, error);
+}
+
+gboolean gst_nvfp4_output_drain(GstNvfp4Output *self, GCancellable *cancellable, GError **error)
+{
+    return wait_for_fewer_than(self, 1, cancellable, error);
+}
+
+GstQuery *gst_nvfp4_output_ask(GstNvfp4Output *self, GstQuery *query, GCancellable *cancellable, GError **error)
+{
+    queue_item(self, GST_MINI_OBJECT(query));
+
+    lock(self);
+    while (!self->answer && !g_cancellable_is_cancelled(cancellable))
+        g_cond_wait(&self->monitor->changed, &self->monitor->lock);
+    GstQuery *answer = g_steal_pointer(&self->answer);
+    unlock(self);
+
+    if (!answer)
+        g_cancellable_set_error_if_cancelled(cancellable, error);
+    return answer;
+}
+
+void gst_nvfp4_output_set_duration(GstNvfp4Output *self, GstClockTime time, guint64 units)
+{
+    lock(self);
+    self->duration = (Extent){time, units};
+    unlock(self);
+}
+
+void gst_nvfp4_output_set_eos_seqnum(GstNvfp4Output *self, guint32 seqnum)
+{
+    lock(self);
+    self->eos_seqnum = seqnum;
+    unlock(self);
+}
+
+/* The task's side */
+
+static GstFlowReturn send_buffer(GstNvfp4Output *self, GstBuffer *buffer)
+{
+    lock(self);
+    self->position.time = GST_BUFFER_PTS(buffer);
+    if (GST_BUFFER_DURATION_IS_VALID(buffer))
+        self->position.time += GST_BUFFER_DURATION(buffer);
+    self->position.units = GST_BUFFER_OFFSET_END(buffer);
+    unlock(self);
+
+    if (self->discont)
+        GST_BUFFER_FLAG_SET(buffer, GST_BUFFER_FLAG_DISCONT);
+    self->discont = FALSE;
+    return gst_pad_push(GST_PAD(self), buffer);
+}
+
+static GstFlowReturn send_event(GstNvfp4Output *self, GstEvent *event)
+{
+    if (GST_EVENT_TYPE(event) == GST_EVENT_SEGMENT)
+        gst_event_copy_segment(event, &self->segment);
+
+    gboolean sent = gst_pad_push_event(GST_PAD(self), gst_event_ref(event));
+    GST_OBJECT_LOCK(self);
+    gboolean flushing = GST_PAD_IS_FLUSHING(self);
+    GST_OBJECT_UNLOCK(self);
+    if (sent || !flushing || GST_EVENT_TYPE(event) == GST_EVENT_EOS) {
+        gst_event_unref(event);
+        return GST_FLOW_OK;
+    }
+
+    /* A flushing pad does not store sticky events, and the stream cannot do without them. */
+    lock(self);
+    g_queue_push_head(&self->queue, event);
+    unlock(self);
+    return GST_FLOW_FLUSHING;
+}
+
+static GstFlowReturn send_query(GstNvfp4Output *self, GstQuery *query)
+{
+    gst_pad_peer_query(GST_PAD(self), query);
+
+    lock(self);
+    GstQuery *uncollected = self->answer;
+    self->answer = query;
+    unlock(self);
+    gst_clear_query(&uncollected);
+    return GST_FLOW_OK;
+}
+
+static GstFlowReturn send_item(GstNvfp4Output *self, GstMiniObject *item)
+{
+    if (self->segment_lost && self->segment.format != GST_FORMAT_UNDEFINED)
+        gst_pad_push_event(GST_PAD(self), gst_event_new_segment(&self->segment));
+    self->segment_lost = FALSE;
+
+    if (GST_IS_BUFFER(item))
+        return send_buffer(self, GST_BUFFER(item));
+    return GST_IS_EVENT(item) ? send_event(self, GST_EVENT(item)) : send_query(self, GST_QUERY(item));
+}
+
+/* Unrefs outside the lock, because a buffer's pool may run other elements' code. */
+static void drop_queue(GstNvfp4Output *self)
+{
+    lock(self);
+    GQueue dropped = self->queue;
+    GstQuery *uncollected = g_steal_pointer(&self->answer);
+    g_queue_init(&self->queue);
+    self->ended = TRUE;
+    signal_and_unlock(self);
+
+    g_queue_clear_full(&dropped, (GDestroyNotify)gst_mini_object_unref);
+    gst_clear_query(&uncollected);
+}
+
+static void give_up(GstNvfp4Output *self, GstFlowReturn flow)
+{
+    GstElement *element = GST_PAD_PARENT(self);
+
+    GST_DEBUG_OBJECT(self, "downstream returned %s", gst_flow_get_name(flow));
+    self->refused(element);
+    if (flow != GST_FLOW_EOS)
+        GST_ELEMENT_FLOW_ERROR(element, flow);
+
+    drop_queue(self);
+    lock(self);
+    queue_eos_locked(self);
+    unlock(self);
+}
+
+static void gst_nvfp4_output_loop(gpointer user_data)
+{
+    GstNvfp4Output *self = user_data;
+
+    lock(self);
+    while (!self->flushing && (self->stalled || g_queue_is_empty(&self->queue)))
+        g_cond_wait(&self->monitor->changed, &self->monitor->lock);
+    GstMiniObject *item = self->flushing ? NULL : g_queue_pop_head(&self->queue);
+    self->sending = item != NULL;
+    unlock(self);
+
+    if (!item) {
+        gst_pad_pause_task(GST_PAD(self));
+        return;
+    }
+
+    GstFlowReturn flow = send_item(self, item);
+    if (flow == GST_FLOW_FLUSHING)
+        self->segment_lost = self->discont = TRUE;
+    else if (flow < GST_FLOW_OK)
+        give_up(self, flow);
+
+    lock(self);
+    self->sending = FALSE;
+    self->stalled = flow == GST_FLOW_FLUSHING && !self->ended;
+    signal_and_unlock(self);
+}
+
+/* Flushing. The queue is kept: its frames have not entered the stream yet, and cannot be made again. */
+
+static void start_flushing(GstNvfp4Output *self)
+{
+    lock(self);
+    self->flushing = TRUE;
+    signal_and_unlock(self);
+}
+
+/* Call it with the stream lock held. */
+static gboolean stop_flushing(GstNvfp4Output *self, gboolean reset_time)
+{
+    lock(self);
+    self->flushing = self->stalled = FALSE;
+    self->segment_lost = self->discont = TRUE;
+    if (reset_time) {
+        self->segment.start = self->segment.time = self->segment.position = self->position.time;
+        self->segment.base = 0;
+    }
+    /* The flush has wiped an EOS that was already sent. */
+    if (self->ended && g_queue_is_empty(&self->queue))
+        queue_eos_locked(self);
+    unlock(self);
+
+    return gst_pad_start_task(GST_PAD(self), gst_nvfp4_output_loop, self, NULL);
+}
+
+gboolean gst_nvfp4_output_flush(GstNvfp4Output *self, GstEvent *event)
+{
+    GstPad *pad = GST_PAD(self);
+    gboolean is_start = GST_EVENT_TYPE(event) == GST_EVENT_FLUSH_START;
+    gboolean reset_time;
+
+    lock(self);
+    gboolean flushing = self->flushing;
+    unlock(self);
+
+    /* Unless it is flushing, the task never gives up the stream lock. */
+    if (!gst_pad_is_active(pad) || !(is_start || flushing)) {
+        gst_event_unref(event);
+        return FALSE;
+    }
+    if (is_start) {
+        start_flushing(self);
+        return gst_pad_push_event(pad, event);
+    }
+
+    gst_event_parse_flush_stop(event, &reset_time);
+    GST_PAD_STREAM_LOCK(pad);
+    gboolean sent = gst_pad_push_event(pad, event);
+    gboolean restarted = stop_flushing(self, reset_time);
+    GST_PAD_STREAM_UNLOCK(pad);
+    return sent && restarted;
+}
+
+/* Pad functions */
+
+static gboolean gst_nvfp4_output_event(GstPad *pad, G_GNUC_UNUSED GstObject *parent, GstEvent *owned_event)
+{
+    GstNvfp4Output *self = GST_NVFP4_OUTPUT(pad);
+    g_autoptr(GstEvent) event = owned_event;
+    gboolean reset_time;
+
+    switch (GST_EVENT_TYPE(event)) {
+    case GST_EVENT_FLUSH_START:
+        start_flushing(self);
+        return TRUE;
+    case GST_EVENT_FLUSH_STOP:
+        gst_event_parse_flush_stop(event, &reset_time);
+        return stop_flushing(self, reset_time);
+    case GST_EVENT_RECONFIGURE: /* the worker sees the pad's flag */
+    case GST_EVENT_LATENCY:
+    case GST_EVENT_QOS:
+        return TRUE;
+    default:
+        return FALSE;
+    }
+}
+
+/* Returns -1 if it is unknown. */
+static gint64 read_extent(GstNvfp4Output *self, const Extent *extent, GstFormat format)
+{
+    lock(self);
+    Extent copy = *extent;
+    unlock(self);
+
+    if (format == GST_FORMAT_TIME)
+        return (gint64)copy.time;
+    return format == GST_FORMAT_DEFAULT ? (gint64)copy.units : -1;
+}
+
+static gboolean gst_nvfp4_output_query(GstPad *pad, GstObject *parent, GstQuery *query)
+{
+    GstNvfp4Output *self = GST_NVFP4_OUTPUT(pad);
+    GstFormat format;
+    gint64 value;
+
+    switch (GST_QUERY_TYPE(query)) {
+    case GST_QUERY_POSITION:
+        gst_query_parse_position(query, &format, NULL);
+        value = read_extent(self, &self->position, format);
+        gst_query_set_position(query, format, value);
+        return value != -1;
+    case GST_QUERY_DURATION:
+        gst_query_parse_duration(query, &format, NULL);
+        value = read_extent(self, &self->duration, format);
+        gst_query_set_duration(query, format, value);
+        return value != -1;
+    case GST_QUERY_SEEKING:
+        gst_query_parse_seeking(query, &format, NULL, NULL, NULL);
+        gst_query_set_seeking(query, format, FALSE, -1, -1);
+        return TRUE;
+    case GST_QUERY_LATENCY:
+        gst_query_set_latency(query, FALSE, 0, GST_CLOCK_TIME_NONE);
+        return TRUE;
+    default:
+        return gst_pad_query_default(pad, parent, query);
+    }
+}
+
+static void reset(GstNvfp4Output *self)
+{
+    self->eos_seqnum = GST_SEQNUM_INVALID;
+    self->position = (Extent){0, 0};
+    self->duration = (Extent){GST_CLOCK_TIME_NONE, GST_BUFFER_OFFSET_NONE};
+    gst_segment_init(&self->segment, GST_FORMAT_UNDEFINED);
+}
+
+static gboolean gst_nvfp4_output_activate_mode(GstPad *pad, G_GNUC_UNUSED GstObject *parent, GstPadMode mode,
+                                               gboolean active)
+{
+    GstNvfp4Output *self = GST_NVFP4_OUTPUT(pad);
+
+    if (mode != GST_PAD_MODE_PUSH)
+        return FALSE;
+
+    if (active) {
+        lock(self);
+        reset(self);
+        self->ended = FALSE;
+        unlock(self);
+
+        GST_PAD_STREAM_LOCK(pad);
+        gboolean started = stop_flushing(self, FALSE);
+        GST_PAD_STREAM_UNLOCK(pad);
+        return started;
+    }
+
+    start_flushing(self);
+    gboolean stopped = gst_pad_stop_task(pad);
+    drop_queue(self);
+    return stopped;
+}
+
+static void gst_nvfp4_output_class_init(G_GNUC_UNUSED GstNvfp4OutputClass *klass)
+{
+}
+
+static void gst_nvfp4_output_init(GstNvfp4Output *self)
+{
+    GstPad *pad = GST_PAD(self);
+
+    reset(self);
+    gst_pad_set_activatemode_function(pad, gst_nvfp4_output_activate_mode);
+    gst_pad_set_event_function(pad, gst_nvfp4_output_event);
+    gst_pad_set_query_function(pad, gst_nvfp4_output_query);
+    gst_pad_use_fixed_caps(pad);
+}
+
+GstNvfp4Output *gst_nvfp4_output_new(GstPadTemplate *template, GstNvfp4Monitor *monitor, guint capacity,
+                                     GstNvfp4RefusedFunc refused)
+{
+    GstNvfp4Output *self = g_object_new(GST_TYPE_NVFP4_OUTPUT, "name", GST_PAD_TEMPLATE_NAME_TEMPLATE(template),
+                                        "direction", GST_PAD_SRC, "template", template, NULL);
+
+    self->monitor = monitor;
+    self->capacity = capacity;
+    self->refused = refused;
+    return self;
+}

@@ -1,0 +1,33 @@
+/* A source pad with a queue and a task of its own, so that the worker never blocks inside another element.
+ *
+ * It knows nothing of what it carries. It handles flushes and flow errors, and answers queries about time. */
+#pragma once
+
+#include "gstnvfp4.h"
+
+#define GST_TYPE_NVFP4_OUTPUT (gst_nvfp4_output_get_type())
+G_DECLARE_FINAL_TYPE(GstNvfp4Output, gst_nvfp4_output, GST, NVFP4_OUTPUT, GstPad)
+
+/* Called from the pad's task when downstream will take no more. The pad posts any error and sends EOS by itself. */
+typedef void (*GstNvfp4RefusedFunc)(GstElement *parent);
+
+GstNvfp4Output *gst_nvfp4_output_new(GstPadTemplate *template, GstNvfp4Monitor *monitor, guint capacity,
+                                     GstNvfp4RefusedFunc refused);
+
+/* These take their argument and never wait. Whatever follows the end is dropped. */
+void gst_nvfp4_output_queue_event(GstNvfp4Output *self, GstEvent *event);
+void gst_nvfp4_output_queue_buffer(GstNvfp4Output *self, GstBuffer *buffer);
+void gst_nvfp4_output_queue_eos(GstNvfp4Output *self);
+
+/* These wait, and fail only if cancelled. Whoever cancels must then signal the monitor. */
+gboolean gst_nvfp4_output_wait_for_room(GstNvfp4Output *self, GCancellable *cancellable, GError **error);
+gboolean gst_nvfp4_output_drain(GstNvfp4Output *self, GCancellable *cancellable, GError **error);
+/* Takes a serialized query, and returns it once downstream has seen it. */
+GstQuery *gst_nvfp4_output_ask(GstNvfp4Output *self, GstQuery *query, GCancellable *cancellable, GError **error);
+
+/* `units` is in GST_FORMAT_DEFAULT, as buffer offsets are. */
+void gst_nvfp4_output_set_duration(GstNvfp4Output *self, GstClockTime time, guint64 units);
+void gst_nvfp4_output_set_eos_seqnum(GstNvfp4Output *self, guint32 seqnum);
+
+/* Takes a flush event from the application and sends it downstream. */
+gboolean gst_nvfp4_output_flush(GstNvfp4Output *self, GstEvent *event);

@@ -1,0 +1,12 @@
+/* Memory for video frames: downstream's pool where it offers one that works, and else our own. */
+#pragma once
+
+#include <gst/video/video.h>
+
+#include "gstnvfp4.h"
+
+/* Returns an active pool for an allocation query, answered or not, or NULL if there is no memory for one. */
+GstBufferPool *gst_nvfp4_pool_choose(GstQuery *allocation, const GstVideoInfo *info);
+
+/* Waits for a free buffer. Returns NULL if the wait is cancelled or the pool has been taken out of use. */
+GstBuffer *gst_nvfp4_pool_acquire(GstBufferPool *pool, GCancellable *cancellable);

@@ -1,0 +1,230 @@
+#include "gstnvfp4settings.h"
+
+typedef enum {
+    PROP_MODEL = 1,
+    PROP_TOKENIZER,
+    PROP_VAE,
+    PROP_PROMPT,
+    PROP_NEGATIVE_PROMPT,
+    PROP_PROMPT_FILE,
+    PROP_NEGATIVE_PROMPT_FILE,
+    PROP_SEED,
+    PROP_NUM_FRAMES,
+    PROP_STEPS,
+    PROP_GUIDANCE,
+    PROP_SHIFT,
+    PROP_SCHEDULE,
+    PROP_DEVICE,
+    PROP_PRECISION,
+    PROP_MEMORY_LIMIT,
+    PROP_THREADS,
+    PROP_OPTIONS,
+    N_PROPERTIES,
+} Property;
+
+struct GstNvfp4Settings {
+    GValue values[N_PROPERTIES]; /* empty until the property is set */
+};
+
+static GParamSpec *properties[N_PROPERTIES];
+
+static const GEnumValue schedules[] = {
+    {NVFP4_SCHEDULE_AUTO, "The model's default, or one that uses shift if that is set", "auto"},
+    {NVFP4_SCHEDULE_KARRAS, "Karras sigmas", "karras"},
+    {NVFP4_SCHEDULE_FLOW, "Shifted flow-matching sigmas", "flow"},
+    {NVFP4_SCHEDULE_NATIVE, "The sigmas of the model's original code", "native"},
+    {0, NULL, NULL},
+};
+
+static const GEnumValue precisions[] = {
+    {NVFP4_PRECISION_AUTO, "8-bit activations on a CPU; on a GPU, what the checkpoint declares", "auto"},
+    {NVFP4_PRECISION_EXACT, "Activations are never quantized", "exact"},
+    {NVFP4_PRECISION_FAST, "Every approximation whose quality has been measured", "fast"},
+    {0, NULL, NULL},
+};
+
+/* GObject drops a value that is out of range, with no more than a warning on stderr. So numbers take their type's
+ * whole range, and the engine refuses what it cannot use. */
+
+#define FLAGS (G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_READY)
+
+static GParamSpec *string_spec(const char *name, const char *nick, const char *blurb)
+{
+    return g_param_spec_string(name, nick, blurb, NULL, FLAGS);
+}
+
+static GParamSpec *count_spec(const char *name, const char *nick, const char *blurb)
+{
+    return g_param_spec_uint(name, nick, blurb, 0, G_MAXUINT, 0, FLAGS);
+}
+
+static GParamSpec *real_spec(const char *name, const char *nick, const char *blurb, double default_value)
+{
+    /* Lax validation lets NaN and the infinities through as well. */
+    return g_param_spec_double(name, nick, blurb, -G_MAXDOUBLE, G_MAXDOUBLE, default_value,
+                               FLAGS | G_PARAM_LAX_VALIDATION);
+}
+
+static GParamSpec *enum_spec(const char *name, const char *nick, const char *blurb, const char *type_name,
+                             const GEnumValue *values)
+{
+    GType type = g_enum_register_static(type_name, values);
+
+    gst_type_mark_as_plugin_api(type, 0);
+    return g_param_spec_enum(name, nick, blurb, type, values[0].value, FLAGS);
+}
+
+void gst_nvfp4_settings_install_properties(GObjectClass *klass)
+{
+    properties[PROP_MODEL] =
+        string_spec("model", "Model", "The model's folder (unset: $NVFP4_MODEL, or else the bundled demo)");
+    properties[PROP_TOKENIZER] = string_spec("tokenizer", "Tokenizer", "A tokenizer to use in place of the model's");
+    properties[PROP_VAE] = string_spec("vae", "VAE", "A video autoencoder to use in place of the model's");
+    properties[PROP_PROMPT] = string_spec("prompt", "Prompt", "What the clip should show");
+    properties[PROP_NEGATIVE_PROMPT] =
+        string_spec("negative-prompt", "Negative prompt", "What the clip should not show (unset: the model's default)");
+    properties[PROP_PROMPT_FILE] =
+        string_spec("prompt-file", "Prompt file", "A UTF-8 file that is read whole, in place of prompt");
+    properties[PROP_NEGATIVE_PROMPT_FILE] = string_spec("negative-prompt-file", "Negative prompt file",
+                                                        "A UTF-8 file that is read whole, in place of negative-prompt");
+    properties[PROP_SEED] =
+        g_param_spec_uint64("seed", "Seed", "Seed of the noise (until it is set, even to 0, one is drawn and reported)",
+                            0, G_MAXUINT64, 0, FLAGS);
+    properties[PROP_NUM_FRAMES] =
+        count_spec("num-frames", "Number of frames", "Frames in a clip (0: the model's default)");
+    properties[PROP_STEPS] = count_spec("steps", "Steps", "Denoising steps (0: the model's default)");
+    properties[PROP_GUIDANCE] =
+        real_spec("guidance", "Guidance", "How strongly the prompt guides each step (-1: the model's default)", -1);
+    properties[PROP_SHIFT] =
+        real_spec("shift", "Shift", "Shift of the schedule toward high noise (0: the model's default)", 0);
+    properties[PROP_SCHEDULE] =
+        enum_spec("schedule", "Schedule", "The noise levels of the steps", "GstNvfp4Schedule", schedules);
+    properties[PROP_DEVICE] =
+        g_param_spec_string("device", "Device", "Where to compute: auto, cpu, cuda or cuda:N", "auto", FLAGS);
+    properties[PROP_PRECISION] =
+        enum_spec("precision", "Precision", "Which approximations are allowed", "GstNvfp4Precision", precisions);
+    properties[PROP_MEMORY_LIMIT] = string_spec(
+        "memory-limit", "Memory limit", "The most memory to use on the device, such as 14G (unset: whatever is free)");
+    properties[PROP_THREADS] = count_spec("threads", "Threads", "Compute threads (0: one for each processor)");
+    properties[PROP_OPTIONS] =
+        string_spec("options", "Options", "Settings of the model's family, as key=value,key=value");
+
+    g_object_class_install_properties(klass, N_PROPERTIES, properties);
+}
+
+GstNvfp4Settings *gst_nvfp4_settings_new(void)
+{
+    return g_new0(GstNvfp4Settings, 1);
+}
+
+GstNvfp4Settings *gst_nvfp4_settings_copy(const GstNvfp4Settings *self)
+{
+    GstNvfp4Settings *copy = gst_nvfp4_settings_new();
+
+    for (guint id = 0; id < N_PROPERTIES; id++) {
+        if (G_IS_VALUE(&self->values[id]))
+            gst_nvfp4_settings_set(copy, id, &self->values[id]);
+    }
+    return copy;
+}
+
+void gst_nvfp4_settings_free(GstNvfp4Settings *self)
+{
+    for (guint id = 0; id < N_PROPERTIES; id++)
+        g_value_unset(&self->values[id]);
+    g_free(self);
+}
+
+void gst_nvfp4_settings_set(GstNvfp4Settings *self, guint property_id, const GValue *value)
+{
+    g_value_unset(&self->values[property_id]);
+    gst_value_init_and_copy(&self->values[property_id], value);
+}
+
+static const GValue *value_of(const GstNvfp4Settings *self, Property id)
+{
+    return G_IS_VALUE(&self->values[id]) ? &self->values[id] : g_param_spec_get_default_value(properties[id]);
+}
+
+static const char *string_of(const GstNvfp4Settings *self, Property id)
+{
+    return g_value_get_string(value_of(self, id));
+}
+
+void gst_nvfp4_settings_get(const GstNvfp4Settings *self, guint property_id, GValue *value)
+{
+    g_value_copy(value_of(self, property_id), value);
+}
+
+guint gst_nvfp4_settings_get_num_frames(const GstNvfp4Settings *self)
+{
+    return g_value_get_uint(value_of(self, PROP_NUM_FRAMES));
+}
+
+gboolean gst_nvfp4_settings_get_seed(const GstNvfp4Settings *self, guint64 *seed)
+{
+    *seed = g_value_get_uint64(value_of(self, PROP_SEED));
+    return G_IS_VALUE(&self->values[PROP_SEED]);
+}
+
+gboolean gst_nvfp4_settings_same_model(const GstNvfp4Settings *a, const GstNvfp4Settings *b)
+{
+    return g_strcmp0(string_of(a, PROP_MODEL), string_of(b, PROP_MODEL)) == 0 &&
+           g_strcmp0(string_of(a, PROP_TOKENIZER), string_of(b, PROP_TOKENIZER)) == 0 &&
+           g_strcmp0(string_of(a, PROP_VAE), string_of(b, PROP_VAE)) == 0;
+}
+
+Nvfp4Model *gst_nvfp4_settings_make_model(const GstNvfp4Settings *self, Nvfp4Context *context)
+{
+    Nvfp4Model *model = nvfp4_model_new(context, string_of(self, PROP_MODEL));
+
+    nvfp4_model_set_component(model, NVFP4_COMPONENT_TOKENIZER, string_of(self, PROP_TOKENIZER));
+    nvfp4_model_set_component(model, NVFP4_COMPONENT_VAE, string_of(self, PROP_VAE));
+    return model;
+}
+
+static gboolean apply_prompt(const GstNvfp4Settings *self, Property text_id, Property file_id, Nvfp4Request *request,
+                             void (*apply)(Nvfp4Request *, const char *), GError **error)
+{
+    const char *text = string_of(self, text_id);
+    const char *path = string_of(self, file_id);
+
+    if (text && path) {
+        g_set_error(error, NVFP4_ERROR, NVFP4_ERROR_BAD_SETTING, "Both %s and %s are set. Set only one of them.",
+                    properties[text_id]->name, properties[file_id]->name);
+        return FALSE;
+    }
+    if (path) {
+        g_autofree char *contents = nvfp4_read_prompt(path, error);
+        if (!contents)
+            return FALSE;
+        apply(request, contents);
+    } else if (text) {
+        apply(request, text);
+    }
+    return TRUE;
+}
+
+Nvfp4Request *gst_nvfp4_settings_make_request(const GstNvfp4Settings *self, GError **error)
+{
+    g_autoptr(Nvfp4Request) request = nvfp4_request_new();
+    guint64 seed;
+
+    if (!apply_prompt(self, PROP_PROMPT, PROP_PROMPT_FILE, request, nvfp4_request_set_prompt, error) ||
+        !apply_prompt(self, PROP_NEGATIVE_PROMPT, PROP_NEGATIVE_PROMPT_FILE, request, nvfp4_request_set_negative_prompt,
+                      error))
+        return NULL;
+
+    if (gst_nvfp4_settings_get_seed(self, &seed))
+        nvfp4_request_set_seed(request, seed);
+    nvfp4_request_set_steps(request, g_value_get_uint(value_of(self, PROP_STEPS)));
+    nvfp4_request_set_guidance(request, g_value_get_double(value_of(self, PROP_GUIDANCE)));
+    nvfp4_request_set_shift(request, g_value_get_double(value_of(self, PROP_SHIFT)));
+    nvfp4_request_set_schedule(request, g_value_get_enum(value_of(self, PROP_SCHEDULE)));
+    nvfp4_request_set_device(request, string_of(self, PROP_DEVICE));
+    nvfp4_request_set_precision(request, g_value_get_enum(value_of(self, PROP_PRECISION)));
+    nvfp4_request_set_memory_limit(request, string_of(self, PROP_MEMORY_LIMIT));
+    nvfp4_request_set_threads(request, g_value_get_uint(value_of(self, PROP_THREADS)));
+    nvfp4_request_set_options(request, string_of(self, PROP_OPTIONS));
+    return g_steal_pointer(&request);
+}
