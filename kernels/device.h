@@ -5,12 +5,41 @@
 
 typedef struct Device Device;
 
-enum { DEVICE_ALIGNMENT = 256 };
+enum { DEVICE_ALIGNMENT = 256, STAGE_SIZE = 16 << 20, MESSAGE_SIZE = 1024 };
+
+/* The faster ways that a device may have to run an operation. Without them it takes a way that always exists. */
+typedef enum {
+    PATH_FP4 = 1 << 0, /* without it, QUANTIZE_FP4 is QUANTIZE_NONE */
+    PATH_CUDNN_ATTENTION = 1 << 1,
+    PATH_CUDNN_CONV = 1 << 2,
+    ALL_PATHS = (1 << 3) - 1,
+} Path;
+
+static inline const char *path_name(Path path)
+{
+    return path == PATH_FP4 ? "fp4" : path == PATH_CUDNN_ATTENTION ? "cudnn-attention" : "cudnn-conv";
+}
+
+typedef enum {
+    DEVICE_WORKING,
+    DEVICE_OUT_OF_MEMORY,
+    DEVICE_UNUSABLE, /* every way to run an operation was refused or wrong */
+    DEVICE_LOST,
+} DeviceState;
 
 struct Device {
     const char *name;
     Type activation_type;
     Quantize quantize; /* what this device does to activations when it is allowed to */
+    unsigned paths;    /* its user may clear some, between operations, to force the others */
+    unsigned paths_taken;
+
+    /* The first fault stays. All later calls but `free` and `close` then do nothing, and return 0 or NULL. */
+    DeviceState state;
+    char fault[MESSAGE_SIZE]; /* the cause and the remedy */
+    /* Its user may set this, to hear when the device has to take a slower way. */
+    void (*warn)(const char *text, void *data);
+    void *warn_data;
 
     void (*close)(Device *device);
     /* May be called from any thread. The running operation, and all later ones, may then end unfinished. */
@@ -28,5 +57,15 @@ struct Device {
 
     /* The scratch bytes that `run` needs, which depend on shapes and not on addresses. */
     size_t (*workspace)(Device *device, const Op *op);
+    /* May return before the operation is done, but runs only a bounded way ahead. */
     void (*run)(Device *device, const Op *op, uintptr_t workspace);
+    /* Returns when all earlier operations are done. */
+    void (*wait)(Device *device);
+
+    /* These two are NULL if operations read weights in host memory. Otherwise a weight's pointers are device addresses,
+     * and its bytes are as the checkpoint stores them.
+     * `stage` lends a buffer of STAGE_SIZE, whose start `upload` then copies. Later operations see the copy. It may run
+     * beside the last `unaffected` operations, which therefore must not touch its destination. */
+    void *(*stage)(Device *device);
+    void (*upload)(Device *device, uintptr_t address, size_t size, int64_t unaffected);
 };

@@ -64,6 +64,11 @@ static void cpu_run(Device *device, const Op *op, uintptr_t workspace)
     }
 }
 
+static void cpu_wait(Device *device)
+{
+    (void)device;
+}
+
 static uintptr_t cpu_allocate(Device *device, size_t size)
 {
     (void)device;
@@ -128,6 +133,7 @@ Device *cpu_open(Pool *pool, int threads, Isa isa)
         .unmap = cpu_unmap,
         .workspace = cpu_workspace,
         .run = cpu_run,
+        .wait = cpu_wait,
     };
     routines_init(&cpu->routines, isa);
     cpu->pool = pool;
