@@ -1,0 +1,107 @@
+/* What comes before and after a convolution, be it cuDNN's or a matrix product. */
+#include "cuda/kernels/grid.cuh"
+
+struct Point {
+    int64_t t, y, x;
+};
+
+/* The pixel that comes at this index in a [frames, height, width, channels] tensor. */
+DEVICE Point point_in(const Tensor &video, int64_t pixel)
+{
+    int64_t x = take_axis(pixel, video.shape[2]), y = take_axis(pixel, video.shape[1]);
+    return {pixel, y, x};
+}
+
+DEVICE int64_t offset_of(const Tensor &video, Point p, int64_t channel)
+{
+    return p.t * video.stride[0] + p.y * video.stride[1] + p.x * video.stride[2] + channel;
+}
+
+/* The input as the convolution sees it, which has no bounds. */
+DEVICE Pack sample(const ConvOp &op, Point p, int64_t channel)
+{
+    const Tensor &from = p.t < 0 ? op.history : op.in;
+    if (p.t < 0 && op.history.rank)
+        p.t += op.history.shape[0];
+    if (op.upsample)
+        p = {p.t, p.y >> 1, p.x >> 1};
+    if (p.t < 0 || p.y < 0 || p.x < 0 || p.t >= from.shape[0] || p.y >= from.shape[1] || p.x >= from.shape[2])
+        return pack_of(0);
+    return load_pack(from, offset_of(from, p, channel), from.shape[3] - channel);
+}
+
+static __global__ void expand_filter(IN_PLACE Weight weight, int64_t channels, IN_PLACE Tensor out)
+{
+    auto [output, channel] = place_of_pack(out.shape[2]);
+    int64_t taps = out.shape[1], tap = take_axis(output, taps);
+    if (output >= out.shape[0])
+        return;
+    Pack values = load_plain((uintptr_t)weight.data, weight.encoding, output * weight.columns + channel * taps + tap,
+                             output < weight.rows ? channels - channel : 0, taps);
+    store_pack(out, output * out.stride[0] + tap * out.stride[1] + channel, values, out.shape[2] - channel);
+}
+
+cudaError_t launch_expand_filter(const ConvOp *op, Tensor out, cudaStream_t stream)
+{
+    return launch(expand_filter, grid_of_packs(out.shape[0] * out.shape[1], out.shape[2]), stream, *op->weight,
+                  op->in.shape[3], out);
+}
+
+static __global__ void gather_window(IN_PLACE ConvOp op, Point origin, IN_PLACE Tensor out)
+{
+    auto [pixel, channel] = place_of_pack(out.shape[3]);
+    Point p = point_in(out, pixel);
+    if (p.t >= out.shape[0])
+        return;
+    Pack values = sample(op, {origin.t + p.t, origin.y + p.y, origin.x + p.x}, channel);
+    store_pack(out, offset_of(out, p, channel), values, out.shape[3] - channel);
+}
+
+cudaError_t launch_gather_window(const ConvOp *op, const int64_t origin[3], Tensor out, cudaStream_t stream)
+{
+    return launch(gather_window, grid_of_packs(out.shape[0] * out.shape[1] * out.shape[2], out.shape[3]), stream, *op,
+                  Point{origin[0], origin[1], origin[2]}, out);
+}
+
+/* A thread takes one pack of channels through all the taps, so that it divides only once. */
+static __global__ void gather_patches(IN_PLACE ConvOp op, int64_t first_pixel, IN_PLACE Tensor out)
+{
+    auto [row, channel] = place_of_pack(out.shape[2]);
+    if (row >= out.shape[0])
+        return;
+    Point p = point_in(op.out, first_pixel + row);
+    bool exists = p.t < op.out.shape[0];
+    Point corner = {p.t * op.stride[0] + 1 - op.taps[0], p.y * op.stride[1] - op.padding[0],
+                    p.x * op.stride[2] - op.padding[1]};
+    int64_t offset = row * out.stride[0] + channel;
+    for (int dt = 0; dt < op.taps[0]; dt++)
+        for (int dy = 0; dy < op.taps[1]; dy++)
+            for (int dx = 0; dx < op.taps[2]; dx++, offset += out.stride[1]) {
+                Pack values = exists ? sample(op, {corner.t + dt, corner.y + dy, corner.x + dx}, channel) : pack_of(0);
+                store_pack(out, offset, values, out.shape[2] - channel);
+            }
+}
+
+cudaError_t launch_gather_patches(const ConvOp *op, int64_t first_pixel, Tensor out, cudaStream_t stream)
+{
+    return launch(gather_patches, grid_of_packs(out.shape[0], out.shape[2]), stream, *op, first_pixel, out);
+}
+
+static __global__ void finish_conv(IN_PLACE ConvOp op, IN_PLACE Vector bias, int64_t first_pixel, IN_PLACE Tensor sums)
+{
+    auto [row, output] = place_of_pack(op.out.shape[3]);
+    if (row >= sums.shape[0])
+        return;
+    Point p = point_in(op.out, first_pixel + row);
+    int64_t count = op.out.shape[3] - output;
+    Pack y = load_at(sums, row, output) + load_at(bias, output, 0);
+    if (op.residual.rank)
+        y = y + load_pack(op.residual, offset_of(op.residual, p, output), count);
+    store_pack(op.out, offset_of(op.out, p, output), y, count);
+}
+
+cudaError_t launch_finish_conv(const ConvOp *op, int64_t first_pixel, Tensor sums, cudaStream_t stream)
+{
+    return launch(finish_conv, grid_of_packs(sums.shape[0], op->out.shape[3]), stream, *op, op->weight->bias,
+                  first_pixel, sums);
+}

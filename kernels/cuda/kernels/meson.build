@@ -1,0 +1,10 @@
+cuda_kernel_sources = files(
+  'attention.cu',
+  'attention_f32.cu',
+  'conv.cu',
+  'elementwise.cu',
+  'fp4.cu',
+  'linear.cu',
+  'norm.cu',
+  'pixels.cu',
+)
