@@ -22,6 +22,8 @@ endif
 
 kernels = static_library('kernels',
   'tensor.c',
+  'check/cases.c',
+  'check/trial.c',
   'reference/attention.c',
   'reference/conv.c',
   'reference/elementwise.c',

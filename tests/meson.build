@@ -5,5 +5,6 @@ test_env = environment({
   'NVFP4_MODEL': '',
 })
 
+subdir('kernels')
 subdir('tokenizer')
 subdir('element')

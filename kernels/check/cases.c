@@ -1,0 +1,261 @@
+#include <math.h>
+
+#include "check/trial.h"
+
+enum {
+    QUANTIZED = 1 << 0,
+    AWQ = 1 << 1,
+    BIAS = 1 << 2,
+    RESIDUAL = 1 << 3,
+    INDEXED = 1 << 4, /* a gate, or a scale and a shift, for each row */
+    THREE = 1 << 5,
+    IN_F32 = 1 << 6,
+    POISONED = 1 << 7, /* one input is NaN */
+    EXTREME = 1 << 8,
+    CAUSAL = 1 << 9,
+    UPSAMPLED = 1 << 10,
+    STRIDED = 1 << 11,
+    IN_PLACE = 1 << 12,
+    PLAIN = 1 << 13, /* no weight, or no factor */
+};
+
+static Type type_for(const Trial *trial, int flags)
+{
+    return flags & IN_F32 ? TYPE_F32 : trial_type(trial);
+}
+
+static Tensor input_for(Trial *trial, int flags, int rank, const int64_t *shape)
+{
+    Type type = type_for(trial, flags);
+    Tensor in = flags & IN_PLACE ? trial_output(trial, type, rank, shape)
+                                 : trial_input(trial, type, flags & EXTREME ? 30 : 1, rank, shape);
+    if (flags & POISONED)
+        trial_set(trial, in, tensor_count(in) / 2, NAN);
+    return in;
+}
+
+static Tensor output_like(Trial *trial, int flags, Tensor in)
+{
+    return flags & IN_PLACE ? in : trial_output(trial, in.type, in.rank, in.shape);
+}
+
+static RowVectors row_vectors(Trial *trial, int64_t rows, int64_t width)
+{
+    Tensor table = trial_input(trial, TYPE_F32, 1, SHAPE(3, width));
+    return (RowVectors){table, trial_indices(trial, rows, 3)};
+}
+
+/* rows, outputs, inputs, encoding, flags */
+static Op build_linear(Trial *trial, const int *sizes)
+{
+    int rows = sizes[0], inputs = sizes[2], flags = sizes[4];
+    LinearOp op = {input_for(trial, flags, SHAPE(rows, inputs)),
+                   .quantize = flags & QUANTIZED ? trial_quantize(trial) : QUANTIZE_NONE};
+    for (int i = 0; flags & EXTREME && i < inputs; i++) { /* a row that saturates sums, and one of zeros */
+        trial_set(trial, op.in, i, 30);
+        trial_set(trial, op.in, inputs + i, 0);
+    }
+    for (int i = 0; i < (flags & THREE ? 3 : 1); i++) {
+        int outputs = sizes[1] >> i;
+        Weight *weight = trial_weight(trial, sizes[3], outputs, inputs);
+        if (flags & AWQ && i != 1)
+            weight->input_scale = trial_vector(trial, ENCODING_BF16, inputs, 1);
+        if (flags & BIAS)
+            weight->bias = trial_vector(trial, ENCODING_F16, outputs, 0);
+        Projection *projection = &op.projections[i];
+        *projection = (Projection){weight, .out = trial_output(trial, op.in.type, SHAPE(rows, outputs))};
+        if (flags & RESIDUAL)
+            projection->residual = projection->out;
+        if (flags & STRIDED) /* one F32 row for all */
+            projection->residual = tensor_every(trial_input(trial, TYPE_F32, 1, SHAPE(1, outputs)), 0, 0, 0, rows);
+        if (flags & INDEXED)
+            projection->gate = row_vectors(trial, rows, outputs);
+    }
+    return (Op){OP_LINEAR, .linear = op};
+}
+
+/* rows, width, activation, flags */
+static Op build_norm(Trial *trial, const int *sizes)
+{
+    int flags = sizes[3];
+    NormOp op = {input_for(trial, flags, SHAPE(sizes[0], sizes[1])), .epsilon = 1e-2f, .activation = sizes[2]};
+    op.out = flags & IN_F32 ? trial_output(trial, trial_type(trial), 2, op.in.shape) : output_like(trial, flags, op.in);
+    if (!(flags & PLAIN))
+        op.weight = trial_vector(trial, ENCODING_BF16, sizes[1], 1);
+    if (flags & INDEXED) {
+        op.scale = row_vectors(trial, sizes[0], sizes[1]);
+        op.shift.table = trial_input(trial, TYPE_F32, 1, SHAPE(1, sizes[1]));
+    }
+    return (Op){OP_NORM, .norm = op};
+}
+
+/* rows, width, activation, flags */
+static Op build_activate(Trial *trial, const int *sizes)
+{
+    ActivateOp op = {input_for(trial, sizes[3], SHAPE(sizes[0], sizes[1])), .activation = sizes[2]};
+    op.out = output_like(trial, sizes[3], op.in);
+    if (!(sizes[3] & PLAIN))
+        op.factor = op.out;
+    return (Op){OP_ACTIVATE, .activate = op};
+}
+
+/* rows, heads, width, pairs, pairing, flags */
+static Op build_rope(Trial *trial, const int *sizes)
+{
+    RopeOp op = {input_for(trial, sizes[5], SHAPE(sizes[0], sizes[1], sizes[2])), .epsilon = 1e-2f,
+                 .pairing = sizes[4]};
+    op.out = output_like(trial, sizes[5], op.in);
+    if (!(sizes[5] & PLAIN))
+        op.weight = trial_vector(trial, ENCODING_BF16, sizes[2], 1);
+    op.cos = trial_input(trial, TYPE_F32, 0.4f, SHAPE(sizes[0], sizes[3]));
+    op.sin = trial_input(trial, TYPE_F32, 0.4f, SHAPE(sizes[0], sizes[3]));
+    return (Op){OP_ROPE, .rope = op};
+}
+
+/* rows, heads, key heads, width, flags, then the keys of each segment */
+static Op build_attention(Trial *trial, const int *sizes)
+{
+    AttentionOp op = {input_for(trial, sizes[4], SHAPE(sizes[0], sizes[1], sizes[3])), .causal = sizes[4] & CAUSAL};
+    op.out = output_like(trial, 0, op.queries);
+    for (int i = 0; i < MAX_SEGMENTS && sizes[5 + i]; i++) {
+        op.segments[i].keys = trial_input(trial, op.out.type, 1, SHAPE(sizes[5 + i], sizes[2], sizes[3]));
+        op.segments[i].values = trial_input(trial, op.out.type, 1, SHAPE(sizes[5 + i], sizes[2], sizes[3]));
+    }
+    return (Op){OP_ATTENTION, .attention = op};
+}
+
+/* frames, height, width, inputs, outputs, taps in time, taps in space, frames of history, flags */
+static Op build_conv(Trial *trial, const int *sizes)
+{
+    int flags = sizes[8], taps = sizes[6], stride = flags & STRIDED ? 2 : 1, zoom = flags & UPSAMPLED ? 2 : 1;
+    ConvOp op = {input_for(trial, flags, SHAPE(sizes[0], sizes[1], sizes[2], sizes[3])), .taps = {sizes[5], taps, taps},
+                 .stride = {stride, stride, stride}, .padding = {taps / 2 / stride, taps / 2 / stride},
+                 .upsample = zoom == 2};
+    if (sizes[7]) { /* backwards, as a ring gives it */
+        op.history = trial_input(trial, op.in.type, 1, SHAPE(sizes[7], sizes[1], sizes[2], sizes[3]));
+        op.history = tensor_every(op.history, 0, sizes[7] - 1, -1, sizes[7]);
+    }
+    op.out =
+        trial_output(trial, op.in.type,
+                     SHAPE(divide_up(sizes[0], stride), sizes[1] * zoom / stride, sizes[2] * zoom / stride, sizes[4]));
+    if (flags & RESIDUAL)
+        op.residual = op.out;
+    Weight *weight = trial_weight(trial, flags & IN_F32 ? ENCODING_F32 : ENCODING_BF16, sizes[4],
+                                  (int64_t)sizes[3] * sizes[5] * taps * taps);
+    if (flags & BIAS)
+        weight->bias = trial_vector(trial, ENCODING_BF16, sizes[4], 0);
+    op.weight = weight;
+    return (Op){OP_CONV, .conv = op};
+}
+
+/* terms, width, flags */
+static Op build_combine(Trial *trial, const int *sizes)
+{
+    CombineOp op = {.out = trial_output(trial, type_for(trial, sizes[2]), SHAPE(2, 3, 5, sizes[1]))};
+    for (int i = 0; i < sizes[0]; i++) {
+        Tensor term = sizes[2] & STRIDED
+                          ? tensor_move_axis_last(trial_input(trial, TYPE_F32, 1, SHAPE(sizes[1], 2, 3, 5)), 0)
+                          : trial_input(trial, trial_type(trial), 1, op.out.rank, op.out.shape);
+        op.terms[i] = (Term){1 - 0.7f * (float)i, i == 1 ? op.out : term};
+    }
+    return (Op){OP_COMBINE, .combine = op};
+}
+
+/* height, width, format */
+static Op build_pixels(Trial *trial, const int *sizes)
+{
+    int64_t height = sizes[0], width = sizes[1];
+    PixelsOp op = {trial_dense(trial, trial_type(trial), SHAPE(height, width, 3)), .format = sizes[2]};
+    int planes = op.format == PIXELS_I420 ? 3 : op.format == PIXELS_NV12 ? 2 : 1;
+    op.planes[0] = trial_output(trial, TYPE_U8,
+                                SHAPE(height, width * (planes > 1                ? 1
+                                                       : op.format == PIXELS_RGB ? 3
+                                                                                 : 4)));
+    for (int p = 1; p < planes; p++)
+        op.planes[p] = trial_output(trial, TYPE_U8, SHAPE(height / 2, width / (planes - 1)));
+    return (Op){OP_PIXELS, .pixels = op};
+}
+
+/* count, flags */
+static Op build_non_finite(Trial *trial, const int *sizes)
+{
+    Tensor in = trial_dense(trial, type_for(trial, sizes[1]), SHAPE(sizes[0]));
+    if (sizes[1] & (POISONED | EXTREME))
+        trial_set(trial, in, sizes[0] - 1, sizes[1] & POISONED ? NAN : -INFINITY);
+    return (Op){OP_NON_FINITE, .non_finite = {in, trial_output(trial, TYPE_I32, SHAPE(1))}};
+}
+
+const CheckCase check_cases[] = {
+    {"linear/nvfp4", build_linear, {19, 150, 592, ENCODING_NVFP4, 0}},
+    {"linear/nvfp4-three-awq", build_linear, {7, 72, 144, ENCODING_NVFP4, THREE | AWQ | BIAS}},
+    {"linear/quantized", build_linear, {130, 96, 320, ENCODING_NVFP4, QUANTIZED | BIAS | RESIDUAL}},
+    {"linear/quantized-deep", build_linear, {9, 35, 2320, ENCODING_NVFP4, QUANTIZED | EXTREME}},
+    {"linear/quantized-tall", build_linear, {1031, 17, 16, ENCODING_NVFP4, QUANTIZED | INDEXED | RESIDUAL}},
+    {"linear/quantized-three", build_linear, {5, 128, 256, ENCODING_NVFP4, QUANTIZED | THREE}},
+    {"linear/quantized-three-awq", build_linear, {11, 68, 144, ENCODING_NVFP4, QUANTIZED | THREE | AWQ}},
+    {"linear/quantized-nan", build_linear, {1, 16, 256, ENCODING_NVFP4, QUANTIZED | POISONED}},
+    {"linear/bf16", build_linear, {13, 133, 531, ENCODING_BF16, BIAS | STRIDED | QUANTIZED}},
+    {"linear/bf16-tall", build_linear, {1031, 9, 24, ENCODING_BF16, INDEXED | RESIDUAL}},
+    {"linear/f16", build_linear, {6, 40, 77, ENCODING_F16, AWQ}},
+    {"linear/f32", build_linear, {1, 55, 256, ENCODING_F32, IN_F32 | BIAS}},
+    {"linear/f32-from-nvfp4", build_linear, {3, 48, 256, ENCODING_NVFP4, IN_F32 | BIAS | AWQ}},
+    {"norm/rms", build_norm, {70, 1024, ACTIVATION_NONE, 0}},
+    {"norm/silu-in-place", build_norm, {33, 21, ACTIVATION_SILU, IN_PLACE}},
+    {"norm/modulated", build_norm, {9, 136, ACTIVATION_NONE, INDEXED}},
+    {"norm/affine-only", build_norm, {9, 5, ACTIVATION_NONE, INDEXED | PLAIN | IN_F32}},
+    {"norm/nan", build_norm, {3, 40, ACTIVATION_SILU, POISONED}},
+    {"activate/swiglu", build_activate, {40, 1003, ACTIVATION_SILU, 0}},
+    {"activate/silu-large", build_activate, {4, 256, ACTIVATION_SILU, EXTREME | PLAIN | IN_F32}},
+    {"activate/relu2", build_activate, {5, 72, ACTIVATION_RELU_SQUARED, PLAIN | IN_PLACE}},
+    {"activate/relu2-nan", build_activate, {3, 72, ACTIVATION_RELU_SQUARED, PLAIN | POISONED}},
+    {"rope/halves", build_rope, {37, 3, 128, 64, PAIRING_HALVES, IN_PLACE}},
+    {"rope/partial", build_rope, {5, 2, 30, 11, PAIRING_HALVES, PLAIN}},
+    {"rope/adjacent", build_rope, {5, 2, 64, 24, PAIRING_ADJACENT, 0}},
+    {"attention/segments", build_attention, {70, 4, 2, 128, 0, 23, 290}},
+    {"attention/large-logits", build_attention, {13, 2, 1, 64, EXTREME, 1, 150, 17}},
+    {"attention/causal", build_attention, {270, 2, 1, 32, CAUSAL, 270}},
+    {"attention/causal-chunk", build_attention, {21, 2, 2, 24, CAUSAL, 5, 260}},
+    {"attention/tall", build_attention, {800, 1, 1, 6, 0, 9}},
+    {"attention/wide", build_attention, {11, 1, 1, 392, 0, 75}},
+    {"attention/nan", build_attention, {3, 2, 1, 64, POISONED, 20}},
+    {"conv/history", build_conv, {1, 4, 7, 70, 19, 3, 3, 2, BIAS | RESIDUAL}},
+    {"conv/short-history", build_conv, {3, 3, 13, 8, 72, 3, 3, 1, BIAS}},
+    {"conv/still", build_conv, {1, 5, 6, 16, 12, 3, 3, 0, BIAS}},
+    {"conv/upsampled", build_conv, {1, 29, 28, 3, 5, 1, 3, 0, BIAS | UPSAMPLED | RESIDUAL}},
+    {"conv/time", build_conv, {1, 2, 3, 24, 48, 3, 1, 2, BIAS}},
+    {"conv/pointwise", build_conv, {2, 1, 1, 530, 7, 1, 1, 0, 0}},
+    {"conv/strided-f32", build_conv, {3, 6, 14, 5, 9, 3, 3, 0, STRIDED | IN_F32}},
+    {"combine/zero", build_combine, {0, 7, 0}},
+    {"combine/transpose", build_combine, {1, 48, STRIDED}},
+    {"combine/four", build_combine, {4, 300, IN_F32}},
+    {"pixels/i420", build_pixels, {6, 70, PIXELS_I420}},
+    {"pixels/nv12", build_pixels, {6, 70, PIXELS_NV12}},
+    {"pixels/rgb", build_pixels, {3, 35, PIXELS_RGB}},
+    {"pixels/rgbx", build_pixels, {3, 35, PIXELS_RGBX}},
+    {"pixels/bgrx", build_pixels, {3, 35, PIXELS_BGRX}},
+    {"non-finite/none", build_non_finite, {3001, 0}},
+    {"non-finite/nan", build_non_finite, {3001, POISONED}},
+    {"non-finite/infinity", build_non_finite, {77, EXTREME | IN_F32}},
+    {0},
+};
+
+/* A name ends in the sizes that a peer needs to do the same work. */
+const CheckCase timing_cases[] = {
+    {"linear/quantized/512x4096x4096", build_linear, {512, 4096, 4096, ENCODING_NVFP4, QUANTIZED}},
+    {"linear/quantized/512x1024x4096", build_linear, {512, 1024, 4096, ENCODING_NVFP4, QUANTIZED}},
+    {"linear/quantized/512x12288x4096", build_linear, {512, 12288, 4096, ENCODING_NVFP4, QUANTIZED}},
+    {"linear/quantized/512x4096x12288", build_linear, {512, 4096, 12288, ENCODING_NVFP4, QUANTIZED}},
+    {"linear/quantized-awq/512x4096x4096", build_linear, {512, 4096, 4096, ENCODING_NVFP4, QUANTIZED | AWQ}},
+    {"linear/exact/512x4096x4096", build_linear, {512, 4096, 4096, ENCODING_NVFP4, 0}},
+    {"linear/bf16/512x4096x4096", build_linear, {512, 4096, 4096, ENCODING_BF16, 0}},
+    {"attention/full/4096x4x4x128", build_attention, {4096, 4, 4, 128, 0, 4096}},
+    {"attention/grouped/920x32x8x128", build_attention, {920, 32, 8, 128, 0, 920}},
+    {"conv/causal/4x64x64x192x192", build_conv, {4, 64, 64, 192, 192, 3, 3, 2, BIAS}},
+    {"conv/causal/1x24x40x1024x1024", build_conv, {1, 24, 40, 1024, 1024, 3, 3, 2, BIAS}},
+    {"conv/causal/1x96x160x256x256", build_conv, {1, 96, 160, 256, 256, 3, 3, 2, BIAS}},
+    {"norm/rms/512x4096", build_norm, {512, 4096, ACTIVATION_NONE, 0}},
+    {"norm/silu/15360x256", build_norm, {15360, 256, ACTIVATION_SILU, 0}},
+    {"activate/silu/512x12288", build_activate, {512, 12288, ACTIVATION_SILU, PLAIN}},
+    {"rope/halves/512x32x128", build_rope, {512, 32, 128, 64, PAIRING_HALVES, 0}},
+    {0},
+};

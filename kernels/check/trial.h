@@ -1,0 +1,21 @@
+/* Makes an operation's operands, on the host for the reference and on the device under test. */
+#pragma once
+
+#include "check/check.h"
+
+/* The type of the device's activations. */
+Type trial_type(const Trial *trial);
+Quantize trial_quantize(const Trial *trial);
+
+/* Random values with that deviation. The rows are padded, so that a kernel which ignores strides fails. */
+Tensor trial_input(Trial *trial, Type type, float deviation, int rank, const int64_t *shape);
+/* The same, but compared with the reference afterwards, and its padding must stay untouched. */
+Tensor trial_output(Trial *trial, Type type, int rank, const int64_t *shape);
+Tensor trial_dense(Trial *trial, Type type, int rank, const int64_t *shape);
+Tensor trial_indices(Trial *trial, int64_t count, int limit);
+/* Overwrites the element that comes at `index` in row-major order. */
+void trial_set(Trial *trial, Tensor tensor, int64_t index, float value);
+
+Vector trial_vector(Trial *trial, Encoding encoding, int64_t length, float mean);
+/* NVFP4 weights get blocks of zeros, subnormal scales and saturated ones. */
+Weight *trial_weight(Trial *trial, Encoding encoding, int64_t rows, int64_t columns);
