@@ -5,8 +5,8 @@
  *
  * All addresses are the device's, those in a Weight or a Vector too. Unless a comment says otherwise, a floating-point
  * tensor is F32 or BF16, its last axis has a stride of 1, and its other strides are free. Elements need only their
- * natural alignment; rows that start on 16 bytes are faster. Arithmetic is in F32. The result for a row depends neither
- * on the other rows of the call nor on its alignment, except through the global scale of launch_quantize_fp4. */
+ * natural alignment, and NVFP4 codes that of a block; rows that start on 16 bytes are faster. Arithmetic is in F32.
+ * Cutting a call into chunks of rows changes no bit of a finite result, except in launch_quantize_fp4. */
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -29,7 +29,7 @@ cudaError_t launch_non_finite(const NonFiniteOp *op, cudaStream_t stream);
 enum { MAX_HEAD_WIDTH = 1024 };
 
 /* On tensor cores if queries, keys and values are all BF16, and otherwise in true F32, which is far slower.
- * Heads wider than MAX_HEAD_WIDTH give cudaErrorInvalidValue. */
+ * Heads wider than MAX_HEAD_WIDTH, or a query that sees no key, give cudaErrorInvalidValue. */
 cudaError_t launch_attention(const AttentionOp *op, cudaStream_t stream);
 
 /* The steps around a linear's matrix product. */

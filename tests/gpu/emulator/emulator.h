@@ -17,8 +17,11 @@ typedef cudaError_t (*EmulatorHook)(EmulatedLaunch *launch, cudaStream_t stream)
 /* Without a hook, each launch executes at once. */
 void emulator_set_hook(EmulatorHook hook);
 
-/* The launcher that made it, such as "launch_norm". Some launchers make two. */
+/* The function that made it, such as "launch_norm". Some make several. */
 const char *emulator_launch_name(const EmulatedLaunch *launch);
+
+/* Drops all but the last blocks, so that a test can afford the far end of a huge grid. */
+void emulator_keep_last_blocks(EmulatedLaunch *launch, int count);
 
 /* Both free the launch. */
 void emulator_execute(EmulatedLaunch *launch);

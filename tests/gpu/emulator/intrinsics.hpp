@@ -77,7 +77,7 @@ uint32_t shuffle_bits(uint32_t bits, int distance, int line);
 template <class... Arguments>
 cudaError_t launch(void (*kernel)(Arguments...), Grid grid, emulator::NamedStream to, Arguments... arguments)
 {
-    static_assert((sizeof(Arguments) + ...) <= 4096, "the limit on a kernel's arguments");
+    static_assert((sizeof(Arguments) + ... + 0) <= 4096, "the limit on a kernel's arguments");
     if (grid.blocks > INT32_MAX)
         return cudaErrorInvalidConfiguration;
     if (!grid.blocks)

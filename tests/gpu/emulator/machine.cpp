@@ -14,6 +14,7 @@ struct EmulatedLaunch {
     const char *launcher;
     Grid grid;
     std::function<void()> kernel;
+    int64_t first_block = 0;
 };
 
 namespace emulator
@@ -172,8 +173,8 @@ static void run(const EmulatedLaunch *launch)
     if (grid.shared_bytes && posix_memalign((void **)&shared, 128, grid.shared_bytes))
         fault("no memory for a block");
     running = launch;
-    for (int64_t block = 0; block < grid.blocks; block++) {
-        block_index.x = in_order(block, grid.blocks);
+    for (int64_t block = 0, count = grid.blocks - launch->first_block; block < count; block++) {
+        block_index.x = (unsigned)launch->first_block + in_order(block, count);
         if (shared)
             memset(shared, POISON, grid.shared_bytes);
         caller.switch_to(take_turn(0));
@@ -215,6 +216,11 @@ void emulator_set_order(EmulatorOrder order)
 const char *emulator_launch_name(const EmulatedLaunch *launch)
 {
     return launch->launcher;
+}
+
+void emulator_keep_last_blocks(EmulatedLaunch *launch, int count)
+{
+    launch->first_block = launch->grid.blocks > count ? launch->grid.blocks - count : 0;
 }
 
 void emulator_execute(EmulatedLaunch *launch)

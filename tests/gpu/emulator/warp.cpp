@@ -1,5 +1,5 @@
-/* The instructions that a warp executes together, from the PTX manual. tests/gpu/kernels/lane_maps.cpp holds them to
- * CuTe's layouts. */
+/* The instructions that a warp executes together, from the PTX manual. tests/gpu/kernels/test_emulator.cpp holds them
+ * to CuTe's layouts. */
 #include "intrinsics.hpp"
 
 /* For those that touch only the emulator's own operands, and take most of its time. */

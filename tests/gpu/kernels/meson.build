@@ -1,0 +1,25 @@
+emulated_kernel_tests = executable('test-kernels',
+  'main.c',
+  'support.c',
+  'test_attention.c',
+  'test_conv.c',
+  'test_emulator.cpp',
+  'test_huge.c',
+  'test_linear.c',
+  'test_rows.c',
+  dependencies: [cuda_emulated_kernels_dep, kernels_dep, dependency('glib-2.0')],
+  kwargs: emulator_args,
+)
+test('cuda-kernels', emulated_kernel_tests, protocol: 'tap', suite: 'gpu', timeout: 300)
+test('cuda-kernels-every-width', emulated_kernel_tests,
+  args: ['-m', 'thorough', '-p', '/thorough'],
+  protocol: 'tap',
+  suite: 'long',
+  timeout: 3600,
+)
+test('cuda-planted-bugs', find_program('plant-bugs'),
+  args: [toolkit / 'include'],
+  protocol: 'tap',
+  suite: 'long',
+  timeout: 3600,
+)

@@ -1,0 +1,157 @@
+/* The whole operations other than attention, at each size of team and with mixed types. */
+#include "support.h"
+#include "tests.h"
+
+static const double TOLERANCE = 1e-5;
+
+/* The reference goes first, so the operation may be in place. */
+#define CHECK(name, op)                                                                                                \
+    do {                                                                                                               \
+        __typeof__(op) reference = op;                                                                                 \
+        reference.out = expected_like((op).out);                                                                       \
+        reference_##name(&reference);                                                                                  \
+        LAUNCH(launch_##name(&(op), NULL));                                                                            \
+        assert_close((op).out, reference.out, TOLERANCE);                                                              \
+    } while (0)
+
+/* Counts through in place, and then each pair of types. */
+static void new_operands(int variant, Tensor *in, Tensor *out, int rank, const int64_t *shape)
+{
+    *in = random_tensor(variant % 2 ? TYPE_F32 : TYPE_BF16, 2, rank, shape);
+    *out = variant % 6 < 2 ? *in : new_tensor(variant % 6 < 4 ? TYPE_F32 : TYPE_BF16, rank, shape);
+}
+
+static void test_norm(void)
+{
+    static const int widths[] = {1, 21, 48, 96, 130, 512, 520, 1031, 5120};
+    for (int i = 0; i < (int)G_N_ELEMENTS(widths); i++) {
+        int rows = widths[i] < 200 ? 35 : 5;
+        NormOp op = {.epsilon = 0.1f, .activation = i % 3};
+        new_operands(i, &op.in, &op.out, SHAPE(rows, widths[i]));
+        if (i != 2)
+            op.weight = random_vector(i % 3, widths[i]);
+        if (i % 3 != 2) {
+            op.scale = random_row_vectors(rows, widths[i]);
+            op.shift.table = random_tensor(TYPE_F32, 1, SHAPE(1, widths[i]));
+        }
+        if (op.activation == ACTIVATION_RELU_SQUARED) /* keeps the results near 1 */
+            op.epsilon = 9;
+        CHECK(norm, op);
+    }
+}
+
+static void test_rope(void)
+{
+    static const int sizes[][2] = {{128, 64}, {2, 1}, {30, 11}, {72, 36}, {96, 24}, {20, 0}, {1024, 500}};
+    for (int i = 0; i < 2 * (int)G_N_ELEMENTS(sizes); i++) {
+        int width = sizes[i / 2][0], pairs = sizes[i / 2][1];
+        RopeOp op = {.epsilon = 0.1f, .pairing = i % 2};
+        new_operands(i / 2 + i % 2 * 3, &op.in, &op.out, SHAPE(5, 3, width));
+        if (i % 5 != 4)
+            op.weight = random_vector(i % 3, width);
+        if (pairs) {
+            op.cos = random_tensor(TYPE_F32, 1, SHAPE(5, pairs));
+            op.sin = random_tensor(TYPE_F32, 1, SHAPE(5, pairs));
+        }
+        CHECK(rope, op);
+    }
+}
+
+static void test_activate(void)
+{
+    for (int i = 0; i < 6; i++) {
+        ActivateOp op = {.activation = i % 3};
+        new_operands(i, &op.in, &op.out, SHAPE(31, 64 + 3 * i));
+        if (i != 1)
+            op.factor = random_tensor(i % 4 ? TYPE_BF16 : TYPE_F32, 1, 2, op.in.shape);
+        CHECK(activate, op);
+    }
+}
+
+static void test_combine(void)
+{
+    CombineOp op = {.out = random_tensor(TYPE_BF16, 1, SHAPE(3, 4, 5, 11))};
+    op.terms[0] = (Term){0.5f, op.out}; /* all of whose axes may join */
+    CHECK(combine, op);
+    op.terms[1] = (Term){2, tensor_every(random_tensor(TYPE_F32, 1, SHAPE(3, 1, 5, 11)), 1, 0, 0, 4)};
+    CHECK(combine, op);
+    op.terms[2] = (Term){-1, tensor_every(random_tensor(TYPE_F32, 1, SHAPE(3, 4, 5, 22)), 3, 21, -2, 11)};
+    op.terms[3] = (Term){3, tensor_move_axis_last(random_tensor(TYPE_BF16, 1, SHAPE(11, 3, 4, 5)), 0)};
+    CHECK(combine, op);
+
+    for (Type type = TYPE_F32; type <= TYPE_BF16; type++) {
+        op = (CombineOp){.out = tensor_move_axis_last(new_tensor(type, SHAPE(19, 1, 6)), 0)};
+        CHECK(combine, op);
+        op.terms[0] = (Term){1, random_tensor(TYPE_F32, 1, SHAPE(1, 6, 19))};
+        CHECK(combine, op);
+    }
+    op = (CombineOp){new_tensor(TYPE_F32, SHAPE(1)), {{1, random_tensor(TYPE_BF16, 1, SHAPE(1))}}};
+    CHECK(combine, op);
+}
+
+static void test_pixels(void)
+{
+    for (PixelFormat format = PIXELS_I420; format <= PIXELS_BGRX; format++) {
+        int planes = format == PIXELS_I420 ? 3 : format == PIXELS_NV12 ? 2 : 1;
+        int pixel_size = planes > 1 ? 1 : format == PIXELS_RGB ? 3 : 4;
+        PixelsOp op = {random_tensor(format % 2 ? TYPE_F32 : TYPE_BF16, 1.2f, SHAPE(30, 38, 3)), .format = format};
+        PixelsOp reference = op;
+        for (int i = 0; i < planes; i++) {
+            op.planes[i] = new_tensor(TYPE_U8, SHAPE(i ? 15 : 30, i ? 38 / (planes - 1) : 38 * pixel_size));
+            reference.planes[i] = new_tensor(TYPE_U8, 2, op.planes[i].shape);
+        }
+        reference_pixels(&reference);
+        LAUNCH(launch_pixels(&op, NULL));
+        for (int i = 0; i < planes; i++)
+            for (int64_t j = 0; j < tensor_count(op.planes[i]); j++) {
+                int64_t at = element_offset(&op.planes[i], j);
+                int got = ((uint8_t *)op.planes[i].address)[at], want = ((uint8_t *)reference.planes[i].address)[at];
+                g_assert_cmpint(ABS(got - want), <=, 1); /* a fused multiply-add may round the other way */
+            }
+    }
+}
+
+static void test_non_finite_survives(void)
+{
+    static const float poisons[] = {NAN, INFINITY, -INFINITY};
+    for (int i = 0; i < 9; i++) {
+        Tensor in = random_tensor(TYPE_BF16, 1, SHAPE(1, 9)), out = random_tensor(TYPE_BF16, 1, SHAPE(1, 9));
+        set_value(in, 8, poisons[i % 3]);
+        LAUNCH(launch_activate(&(ActivateOp){in, .out = out, .activation = i / 3}, NULL));
+        g_assert_false(all_finite(out));
+        LAUNCH(launch_norm(&(NormOp){in, out, random_vector(ENCODING_F32, 9), .activation = i / 3}, NULL));
+        g_assert_false(all_finite(out));
+
+        int32_t *flag = new_bytes(sizeof *flag);
+        NonFiniteOp op = {in, tensor_dense((uintptr_t)flag, TYPE_I32, SHAPE(1))};
+        LAUNCH(launch_non_finite(&op, NULL));
+        g_assert_cmpint(*flag, ==, 1);
+        op.in.shape[1] = 8;
+        LAUNCH(launch_non_finite(&op, NULL));
+        g_assert_cmpint(*flag, ==, 0);
+    }
+}
+
+/* The rows have every alignment, and each takes another place in its block when it goes alone. */
+static void test_chunks(void)
+{
+    NormOp whole = {random_tensor(TYPE_F32, 1, SHAPE(9, 601)), new_tensor(TYPE_F32, SHAPE(9, 601)),
+                    .weight = random_vector(ENCODING_BF16, 601)};
+    LAUNCH(launch_norm(&whole, NULL));
+    for (int row = 0; row < 9; row++) {
+        NormOp op = {tensor_slice(whole.in, 0, row, 1), new_tensor(TYPE_F32, SHAPE(1, 601)), .weight = whole.weight};
+        LAUNCH(launch_norm(&op, NULL));
+        assert_identical(op.out, tensor_slice(whole.out, 0, row, 1));
+    }
+}
+
+void add_row_tests(void)
+{
+    add_test("/rows/norm", test_norm);
+    add_test("/rows/rope", test_rope);
+    add_test("/rows/activate", test_activate);
+    add_test("/rows/combine", test_combine);
+    add_test("/rows/pixels", test_pixels);
+    add_single_test("/rows/non-finite", test_non_finite_survives);
+    add_single_test("/rows/chunks", test_chunks);
+}
