@@ -103,6 +103,7 @@ template <int BANDS, int KEYS, int WIDTH> struct Flash {
         return (threadIdx.x / WARP * BANDS + band) * 16;
     }
 
+    /* `lower` is 1 for the second of a lane's two rows. */
     DEVICE int row_of(int band, int lower)
     {
         return band_start(band) + lower * 8 + lane() / 4;

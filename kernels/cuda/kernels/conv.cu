@@ -30,10 +30,11 @@ DEVICE Pack sample(const ConvOp &op, Point p, int64_t channel)
     return load_pack(from, offset_of(from, p, channel), from.shape[3] - channel);
 }
 
+/* Neighbouring threads take neighbouring taps, which are neighbours in the weight too. */
 static __global__ void expand_filter(IN_PLACE Weight weight, int64_t channels, IN_PLACE Tensor out)
 {
-    auto [output, channel] = place_of_pack(out.shape[2]);
-    int64_t taps = out.shape[1], tap = take_axis(output, taps);
+    int64_t output = thread_index(), taps = out.shape[1], tap = take_axis(output, taps);
+    int64_t channel = take_axis(output, (out.shape[2] + PACK - 1) / PACK) * PACK;
     if (output >= out.shape[0])
         return;
     Pack values = load_plain((uintptr_t)weight.data, weight.encoding, output * weight.columns + channel * taps + tap,

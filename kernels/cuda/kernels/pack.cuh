@@ -4,6 +4,7 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <string.h>
 
 #include "cuda/kernels/intrinsics.cuh"
 #include "cuda/launch.h"
@@ -81,7 +82,9 @@ DEVICE Pack activated(Activation activation, Pack pack)
 DEVICE uint32_t bf16_pair(float low, float high)
 {
     __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
-    return pair.x | (uint32_t)pair.y << 16;
+    uint32_t bits;
+    memcpy(&bits, &pair, sizeof bits);
+    return bits;
 }
 
 /* In all that follows, only the first `count` elements exist: the others are not written, and read as zeros. A count
