@@ -1,0 +1,113 @@
+/* Attention: by cuDNN where it applies, and otherwise by our own kernel. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cuda/spot_check.h"
+
+enum { DNN_MAX_WIDTH = 128 }; /* what it takes on every GPU */
+
+void describe_attention(const AttentionOp *op, char shape[MESSAGE_SIZE])
+{
+    const Tensor *queries = &op->queries, *keys = &op->segments[0].keys, *values = &op->segments[0].values;
+    explain(shape,
+            "%s%s attention of %" PRId64 " queries to %" PRId64 " keys, with %" PRId64 "/%" PRId64 " heads of %" PRId64
+            " and strides %" PRId64 "/%" PRId64 ", %" PRId64 "/%" PRId64 ", %" PRId64 "/%" PRId64 ", %" PRId64
+            "/%" PRId64,
+            op->causal ? "causal " : "", queries->type == TYPE_F32 ? "F32" : "BF16", queries->shape[0], key_count(op),
+            queries->shape[1], keys->shape[1], queries->shape[2], queries->stride[0], queries->stride[1],
+            keys->stride[0], keys->stride[1], values->stride[0], values->stride[1], op->out.stride[0],
+            op->out.stride[1]);
+}
+
+/* Our kernel is one candidate with no state, so that it too is checked at each real size. */
+static Outcome plan_own(Gpu *gpu, const void *arguments, int rank, Candidate *candidate, char why[MESSAGE_SIZE])
+{
+    (void)gpu, (void)arguments;
+    snprintf(candidate->name, NAME_SIZE, "its kernel");
+    explain(why, "it has no other kernel");
+    return rank ? OUTCOME_REFUSED : OUTCOME_DONE;
+}
+
+static Outcome execute_own(Gpu *gpu, void *state, const void *arguments, char why[MESSAGE_SIZE])
+{
+    (void)state;
+    cudaError_t status = launch_attention(arguments, gpu->stream);
+    explain(why, "%s", cudaGetErrorString(status));
+    return status == cudaSuccess ? OUTCOME_DONE : status == cudaErrorMemoryAllocation ? OUTCOME_NO_MEMORY : OUTCOME_REFUSED;
+}
+
+static const Routine own_routine = {
+    .provider = "The CUDA back end",
+    .tolerance = ATTENTION_TOLERANCE,
+    .plan = plan_own,
+    .execute = execute_own,
+    .measure = spot_check_attention,
+};
+
+static bool shape_suits_dnn(const AttentionOp *op)
+{
+    int64_t width = op->queries.shape[2];
+    bool all_bf16 = op->queries.type == TYPE_BF16 && op->out.type == TYPE_BF16;
+    for (const Segment *s = op->segments; s < op->segments + segment_count(op); s++)
+        all_bf16 = all_bf16 && s->keys.type == TYPE_BF16 && s->values.type == TYPE_BF16;
+    return all_bf16 && !op->causal && width <= DNN_MAX_WIDTH && width * type_size(TYPE_BF16) % DNN_ALIGNMENT == 0 &&
+           op->queries.shape[0] > 1 && key_count(op) > 1;
+}
+
+static bool layout_suits_dnn(const Tensor *tensor)
+{
+    for (int axis = 0; axis < 2; axis++)
+        if (tensor->stride[axis] <= 0 || tensor->stride[axis] * type_size(TYPE_BF16) % DNN_ALIGNMENT)
+            return false;
+    return tensor->address % DNN_ALIGNMENT == 0;
+}
+
+/* cuDNN takes one segment, so several are copied together. Returns the end of the workspace. */
+static uintptr_t lay_out(const AttentionOp *op, uintptr_t next, Segment *joined)
+{
+    *joined = op->segments[0];
+    if (segment_count(op) > 1) {
+        const int64_t shape[] = {key_count(op), joined->keys.shape[1], joined->keys.shape[2]};
+        int64_t size = shape[0] * shape[1] * shape[2] * type_size(TYPE_BF16);
+        joined->keys = tensor_dense(carve(&next, size), TYPE_BF16, 3, shape);
+        joined->values = tensor_dense(carve(&next, size), TYPE_BF16, 3, shape);
+    }
+    return next;
+}
+
+size_t cuda_attention_workspace(const AttentionOp *op)
+{
+    return shape_suits_dnn(op) ? lay_out(op, 0, &(Segment){0}) : 0;
+}
+
+static void copy_rows(Cuda *cuda, Tensor to, int64_t first, Tensor from)
+{
+    const CombineOp copy = {tensor_slice(to, 0, first, from.shape[0]), {{1, from}}};
+    LAUNCH(cuda, combine, &copy);
+}
+
+static bool attend_with_dnn(Cuda *cuda, const AttentionOp *op, uintptr_t workspace)
+{
+    AttentionOp single = {op->queries, .out = op->out};
+    Segment *joined = &single.segments[0];
+    lay_out(op, workspace, joined);
+    if (!layout_suits_dnn(&op->queries) || !layout_suits_dnn(&op->out) || !layout_suits_dnn(&joined->keys) ||
+        !layout_suits_dnn(&joined->values))
+        return false;
+    int64_t first = 0;
+    for (const Segment *s = op->segments; segment_count(op) > 1 && s < op->segments + segment_count(op); s++) {
+        copy_rows(cuda, joined->keys, first, s->keys);
+        copy_rows(cuda, joined->values, first, s->values);
+        first += s->keys.shape[0];
+    }
+    return dnn_attention(cuda, &single);
+}
+
+void cuda_attention(Cuda *cuda, const AttentionOp *op, uintptr_t workspace)
+{
+    if (cuda->device.paths & PATH_CUDNN_ATTENTION && shape_suits_dnn(op) && attend_with_dnn(cuda, op, workspace))
+        return;
+    Call call = {&own_routine, .arguments = op};
+    describe_attention(op, call.shape);
+    run_call(cuda, &call);
+}
