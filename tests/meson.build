@@ -7,4 +7,5 @@ test_env = environment({
 
 subdir('kernels')
 subdir('tokenizer')
+subdir('engine')
 subdir('element')

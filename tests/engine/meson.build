@@ -1,0 +1,12 @@
+engine_test_support = static_library('engine-support', 'support.c', 'parity.c', dependencies: engine_internal_dep)
+engine_test_dep = declare_dependency(
+  link_with: engine_test_support,
+  include_directories: '.',
+  dependencies: engine_internal_dep,
+)
+
+engine_tests = {}
+foreach name : ['cosmos3', 'files', 'jobs', 'requests', 'sampling']
+  engine_tests += {name: executable('test-' + name, f'test_@name@.c', dependencies: engine_test_dep)}
+  test('engine-' + name, engine_tests[name], env: test_env, protocol: 'tap', suite: 'engine', timeout: 600)
+endforeach

@@ -1,0 +1,173 @@
+#include "support.h"
+
+#include <glib/gstdio.h>
+
+const char *test_device(void)
+{
+    return g_getenv("NVFP4_TEST_DEVICE") ? g_getenv("NVFP4_TEST_DEVICE") : "cpu";
+}
+
+Nvfp4Request *small_request(void)
+{
+    Nvfp4Request *request = nvfp4_request_new();
+    nvfp4_request_set_prompt(request, "a fox");
+    nvfp4_request_set_size(request, 48, 32);
+    nvfp4_request_set_frames(request, 5);
+    nvfp4_request_set_steps(request, 2);
+    nvfp4_request_set_seed(request, 1);
+    nvfp4_request_set_device(request, test_device());
+    return request;
+}
+
+static gboolean lend_frame(Nvfp4Frame *frame, gpointer data)
+{
+    GByteArray *frames = data;
+    guint size = 3 * frame->width * frame->height;
+    g_assert_cmpuint(frames->len, ==, (guint64)frame->index * size);
+    g_byte_array_set_size(frames, frames->len + size);
+    frame->planes[0] = frames->data + frames->len - size;
+    frame->strides[0] = 3 * (gsize)frame->width;
+    return TRUE;
+}
+
+static gboolean take_frame(G_GNUC_UNUSED Nvfp4Frame *frame, G_GNUC_UNUSED gpointer data)
+{
+    return TRUE;
+}
+
+void collect_frames(Nvfp4Request *request, GByteArray *frames)
+{
+    nvfp4_request_set_output(request, NVFP4_FORMAT_RGB, lend_frame, take_frame, frames);
+}
+
+static gboolean generate_into(GByteArray *frames, const char *name, Nvfp4Request *request, GError **error)
+{
+    g_autoptr(Nvfp4Context) context = nvfp4_context_new();
+    g_autoptr(Nvfp4Model) model = nvfp4_model_new(context, name);
+    collect_frames(request, frames);
+    g_autoptr(Nvfp4Job) job = nvfp4_job_new(model, request, NULL, error);
+    return job && nvfp4_job_generate(job, NULL, error);
+}
+
+GBytes *generate(const char *model, Nvfp4Request *request, GError **error)
+{
+    g_autoptr(GByteArray) frames = g_byte_array_new();
+    return generate_into(frames, model, request, error) ? g_byte_array_free_to_bytes(g_steal_pointer(&frames)) : NULL;
+}
+
+GBytes *generate_ok(const char *model, Nvfp4Request *request)
+{
+    g_autoptr(GError) error = NULL;
+    GBytes *frames = generate(model, request, &error);
+    g_assert_no_error(error);
+    return frames;
+}
+
+void assert_refused(const char *model, Nvfp4Request *request, Nvfp4Error code, const char *pattern)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GByteArray) frames = g_byte_array_new();
+    g_assert_false(generate_into(frames, model, request, &error));
+    g_assert_error(error, NVFP4_ERROR, (int)code);
+    g_assert_cmpuint(frames->len, ==, 0);
+    g_assert_true(g_utf8_validate(error->message, -1, NULL));
+    if (!g_pattern_match_simple(pattern, error->message))
+        g_error("\"%s\" does not match \"%s\"", error->message, pattern);
+}
+
+static void run_command(const char *const *words)
+{
+    int status;
+    g_assert_true(g_spawn_sync(NULL, (char **)words, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL, &status, NULL));
+    g_assert_cmpint(status, ==, 0);
+}
+
+static void remove_tree(gpointer folder)
+{
+    run_command((const char *[]){"rm", "-r", folder, NULL});
+    g_free(folder);
+}
+
+char *copy_model(const char *name)
+{
+    char *scratch = g_dir_make_tmp("nvfp4-XXXXXX", NULL);
+    g_test_queue_destroy(remove_tree, scratch);
+    g_autofree char *from = g_build_filename(COSMOS3, name, NULL);
+    char *to = g_build_filename(scratch, "mon modèle", NULL);
+    run_command((const char *[]){"cp", "-r", "--no-preserve=mode", from, to, NULL});
+    return to;
+}
+
+GBytes *read_in(const char *folder, const char *file)
+{
+    g_autofree char *path = g_build_filename(folder, file, NULL);
+    char *contents;
+    gsize size;
+    g_assert_true(g_file_get_contents(path, &contents, &size, NULL));
+    return g_bytes_new_take(contents, size);
+}
+
+void write_in(const char *folder, const char *file, const void *bytes, gssize size)
+{
+    g_autofree char *path = g_build_filename(folder, file, NULL);
+    g_assert_true(g_file_set_contents(path, bytes, size, NULL));
+}
+
+void remove_in(const char *folder, const char *file)
+{
+    g_autofree char *path = g_build_filename(folder, file, NULL);
+    g_assert_no_errno(g_unlink(path));
+}
+
+static char *object_text(JsonObject *object)
+{
+    g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), object);
+    return json_to_string(root, FALSE);
+}
+
+void edit_json(const char *folder, const char *file, const char *key, const char *value)
+{
+    g_autoptr(GBytes) before = read_in(folder, file);
+    g_autoptr(JsonNode) root = json_from_string(g_bytes_get_data(before, NULL), NULL);
+    json_object_set_member(json_node_get_object(root), key, json_from_string(value, NULL));
+    g_autofree char *after = object_text(json_node_get_object(root));
+    write_in(folder, file, after, -1);
+}
+
+Safetensors safetensors_open(const char *folder, const char *file)
+{
+    g_autoptr(GBytes) contents = read_in(folder, file);
+    gsize size;
+    const char *bytes = g_bytes_get_data(contents, &size);
+    guint64 length;
+    memcpy(&length, bytes, sizeof length);
+    g_autofree char *text = g_strndup(bytes + 8, length);
+    g_autoptr(JsonNode) header = json_from_string(text, NULL);
+    return (Safetensors){
+        json_node_dup_object(header),
+        g_byte_array_append(g_byte_array_new(), (const guint8 *)bytes + 8 + length, size - 8 - length)};
+}
+
+guint8 *safetensors_tensor(const Safetensors *file, const char *name, gsize *size)
+{
+    JsonArray *range = json_object_get_array_member(json_object_get_object_member(file->header, name), "data_offsets");
+    *size = json_array_get_int_element(range, 1) - json_array_get_int_element(range, 0);
+    return file->data->data + json_array_get_int_element(range, 0);
+}
+
+void safetensors_save(Safetensors *contents, const char *folder, const char *file)
+{
+    g_autofree char *text = object_text(contents->header);
+    g_autofree char *padded = g_strconcat(text, strlen(text) % 2 ? "" : " ", NULL);
+    guint64 length = strlen(padded);
+    g_byte_array_prepend(contents->data, (guint8 *)padded, length);
+    g_byte_array_prepend(contents->data, (guint8 *)&length, sizeof length);
+    write_in(folder, file, contents->data->data, contents->data->len);
+    safetensors_close(contents);
+}
+
+void safetensors_close(Safetensors *file)
+{
+    json_object_unref(file->header);
+    g_byte_array_unref(file->data);
+}

@@ -1,0 +1,40 @@
+/* What the engine's tests share: whole clips through the public API, and scratch copies of the fixture models. */
+#pragma once
+
+#include <json-glib/json-glib.h>
+#include <nvfp4/nvfp4.h>
+
+#define COSMOS3 FIXTURES "/cosmos3"
+
+/* $NVFP4_TEST_DEVICE, or the CPU. */
+const char *test_device(void);
+
+/* A request that takes milliseconds: 48 x 32, 5 frames, 2 steps. */
+Nvfp4Request *small_request(void);
+/* Makes the request append RGB frames to `frames`. */
+void collect_frames(Nvfp4Request *request, GByteArray *frames);
+/* The RGB frames, from a context of its own. */
+GBytes *generate(const char *model, Nvfp4Request *request, GError **error);
+GBytes *generate_ok(const char *model, Nvfp4Request *request);
+/* The job must fail with that code before any frame, and with a message that matches the glob pattern. */
+void assert_refused(const char *model, Nvfp4Request *request, Nvfp4Error code, const char *pattern);
+
+/* A writable copy of a fixture model, under a name with spaces and accents. It goes when the test ends. */
+char *copy_model(const char *name);
+GBytes *read_in(const char *folder, const char *file);
+void write_in(const char *folder, const char *file, const void *bytes, gssize size);
+void remove_in(const char *folder, const char *file);
+/* Sets a key of a JSON file to a value written in JSON. */
+void edit_json(const char *folder, const char *file, const char *key, const char *value);
+
+/* A safetensors file, for editing. */
+typedef struct {
+    JsonObject *header;
+    GByteArray *data;
+} Safetensors;
+
+Safetensors safetensors_open(const char *folder, const char *file);
+guint8 *safetensors_tensor(const Safetensors *file, const char *name, gsize *size);
+/* Puts the data at an odd offset, which the format allows. Frees `contents`. */
+void safetensors_save(Safetensors *contents, const char *folder, const char *file);
+void safetensors_close(Safetensors *file);

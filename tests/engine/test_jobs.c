@@ -1,0 +1,245 @@
+/* Running jobs: their memory, their determinism, their progress and their cancelling. */
+#include "support.h"
+
+#define NANO COSMOS3 "/nano"
+
+typedef struct {
+    Nvfp4Context *context;
+    Nvfp4Model *model;
+    Nvfp4Request *request;
+    GByteArray *frames;
+    GCancellable *cancellable;
+    GString *log;
+    const char *cancel_at; /* an entry of the log */
+} Fixture;
+
+static void log_progress(Nvfp4Phase phase, gint64 done, gint64 total, double eta, gpointer data)
+{
+    Fixture *f = data;
+    g_assert_true(done ? eta >= 0 : eta < 0);
+    g_string_append_printf(f->log, " %c%d/%d", "-lesd"[phase], (int)done, (int)total);
+    if (f->cancel_at && g_str_has_suffix(f->log->str, f->cancel_at))
+        g_cancellable_cancel(f->cancellable);
+}
+
+static void set_up(Fixture *f, gconstpointer model)
+{
+    f->context = nvfp4_context_new();
+    f->model = nvfp4_model_new(f->context, model);
+    f->request = small_request();
+    f->frames = g_byte_array_new();
+    f->cancellable = g_cancellable_new();
+    f->log = g_string_new(NULL);
+    collect_frames(f->request, f->frames);
+    nvfp4_request_set_progress_func(f->request, log_progress, f);
+}
+
+static void tear_down(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    g_string_free(f->log, TRUE);
+    g_object_unref(f->cancellable);
+    g_byte_array_unref(f->frames);
+    nvfp4_request_free(f->request);
+    nvfp4_context_unref(f->context); /* the model holds its own reference */
+    nvfp4_model_unref(f->model);
+}
+
+static Nvfp4Job *new_job(Fixture *f)
+{
+    g_autoptr(GError) error = NULL;
+    Nvfp4Job *job = nvfp4_job_new(f->model, f->request, NULL, &error);
+    g_assert_no_error(error);
+    return job;
+}
+
+/* Also holds the job to its plan. */
+static GBytes *run_job(Fixture *f, Nvfp4Job *job)
+{
+    g_autoptr(GError) error = NULL;
+    g_byte_array_set_size(f->frames, 0);
+    nvfp4_job_generate(job, f->cancellable, &error);
+    g_assert_no_error(error);
+    for (Nvfp4Phase phase = NVFP4_PHASE_ENCODE; phase <= NVFP4_PHASE_DECODE; phase++) {
+        g_assert_cmpuint(nvfp4_job_get_planned_memory(job, phase), >, 0);
+        g_assert_cmpuint(nvfp4_job_get_planned_memory(job, phase), ==, nvfp4_job_get_measured_memory(job, phase));
+    }
+    return g_bytes_new(f->frames->data, f->frames->len);
+}
+
+static GBytes *run(Fixture *f)
+{
+    g_autoptr(Nvfp4Job) job = new_job(f);
+    return run_job(f, job);
+}
+
+static guint64 planned_peak(const Nvfp4Job *job)
+{
+    guint64 peak = 0;
+    for (Nvfp4Phase phase = NVFP4_PHASE_ENCODE; phase <= NVFP4_PHASE_DECODE; phase++)
+        peak = MAX(peak, nvfp4_job_get_planned_memory(job, phase));
+    return peak;
+}
+
+/* Lowers the limit to just under each plan's peak, until nothing fits. */
+static void test_memory_limits(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    nvfp4_request_set_size(f->request, 96, 64); /* so that the peak is not the text tower's, which keeps nothing */
+    nvfp4_request_set_steps(f->request, 4);
+    nvfp4_request_set_threads(f->request, 1);
+    g_autoptr(GBytes) unlimited = run(f);
+    g_autoptr(GError) error = NULL;
+    int plans = 0;
+    for (guint64 limit = 1 << 30;; plans++) {
+        g_autofree char *text = g_strdup_printf("%" G_GUINT64_FORMAT, limit);
+        nvfp4_request_set_memory_limit(f->request, text);
+        g_autoptr(Nvfp4Job) job = nvfp4_job_new(f->model, f->request, NULL, &error);
+        if (!job)
+            break;
+        g_assert_cmpuint(planned_peak(job), <=, limit);
+        g_autoptr(GBytes) frames = run_job(f, job);
+        g_assert_true(g_bytes_equal(frames, unlimited));
+        limit = planned_peak(job) - 1;
+    }
+    g_assert_cmpint(plans, >, 1);
+    g_assert_error(error, NVFP4_ERROR, NVFP4_ERROR_OUT_OF_MEMORY);
+    g_assert_true(g_pattern_match_simple("*96x64*needs*memory-limit is*", error->message));
+}
+
+static void test_limit_units(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    static const char *const forms[] = {"1536", "1.5K", "1.5 kb", " 1.5KiB"};
+    for (gsize i = 0; i < G_N_ELEMENTS(forms); i++) {
+        nvfp4_request_set_memory_limit(f->request, forms[i]);
+        assert_refused(NANO, f->request, NVFP4_ERROR_OUT_OF_MEMORY, "*memory-limit is 1.5?KiB*");
+    }
+}
+
+static void test_thread_counts(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    nvfp4_request_set_size(f->request, 320, 256); /* enough rows that their blocks depend on the threads */
+    nvfp4_request_set_frames(f->request, 9);
+    nvfp4_request_set_steps(f->request, 1);
+    nvfp4_request_set_threads(f->request, 1);
+    g_autoptr(GBytes) alone = run(f);
+    nvfp4_request_set_threads(f->request, 5);
+    g_autoptr(GBytes) together = run(f);
+    g_assert_true(g_bytes_equal(alone, together));
+}
+
+static void test_trimming(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    nvfp4_request_set_frames(f->request, 9);
+    g_autoptr(GBytes) whole = run(f);
+    for (guint frames = 6; frames < 9; frames++) {
+        nvfp4_request_set_frames(f->request, frames);
+        g_autoptr(GBytes) trimmed = run(f);
+        g_assert_cmpmem(f->frames->data, f->frames->len, g_bytes_get_data(whole, NULL), (gsize)frames * 48 * 32 * 3);
+    }
+}
+
+static void test_progress(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    g_bytes_unref(run(f));
+    g_assert_cmpstr(f->log->str, ==, " l0/1 l1/1 e0/2 e1/2 e2/2 s0/2 s1/2 s2/2 d0/5 d1/5 d2/5 d3/5 d4/5 d5/5");
+}
+
+static void test_cancel(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    static const char *const moments[] = {"e0/2", "e1/2", "s0/2", "s1/2", "d0/5", "d2/5"};
+    g_autoptr(Nvfp4Job) job = new_job(f);
+    g_autoptr(GBytes) before = run_job(f, job);
+    for (gsize i = 0; i < G_N_ELEMENTS(moments); i++) {
+        g_autoptr(GError) error = NULL;
+        f->cancel_at = moments[i];
+        g_byte_array_set_size(f->frames, 0);
+        g_assert_false(nvfp4_job_generate(job, f->cancellable, &error));
+        g_assert_error(error, G_IO_ERROR, G_IO_ERROR_CANCELLED);
+        g_assert_true(g_str_has_suffix(f->log->str, moments[i]));
+        g_cancellable_reset(f->cancellable);
+    }
+    f->cancel_at = NULL;
+    g_autoptr(GBytes) after = run_job(f, job);
+    g_assert_true(g_bytes_equal(before, after));
+}
+
+static gboolean lend_nothing(G_GNUC_UNUSED Nvfp4Frame *frame, gpointer go_on)
+{
+    return GPOINTER_TO_INT(go_on);
+}
+
+static void test_bad_output(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    for (int go_on = 0; go_on < 2; go_on++) {
+        g_autoptr(GError) error = NULL;
+        nvfp4_request_set_output(f->request, NVFP4_FORMAT_I420, lend_nothing, lend_nothing, GINT_TO_POINTER(go_on));
+        g_autoptr(Nvfp4Job) job = new_job(f);
+        g_assert_false(nvfp4_job_generate(job, NULL, &error));
+        g_assert_error(error, (go_on ? NVFP4_ERROR : G_IO_ERROR),
+                       (go_on ? NVFP4_ERROR_BAD_SETTING : G_IO_ERROR_CANCELLED));
+    }
+}
+
+static gpointer generate_on_thread(gpointer model)
+{
+    g_autoptr(Nvfp4Request) request = small_request();
+    GByteArray *frames = g_byte_array_new();
+    collect_frames(request, frames);
+    nvfp4_request_set_threads(request, 3);
+    g_autoptr(Nvfp4Job) job = nvfp4_job_new(model, request, NULL, NULL);
+    g_assert_true(nvfp4_job_generate(job, NULL, NULL));
+    return g_byte_array_free_to_bytes(frames);
+}
+
+static void test_concurrent_jobs(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    GThread *threads[4];
+    for (gsize i = 0; i < G_N_ELEMENTS(threads); i++)
+        threads[i] = g_thread_new(NULL, generate_on_thread, f->model);
+    g_autoptr(GBytes) alone = generate_ok(NANO, f->request);
+    for (gsize i = 0; i < G_N_ELEMENTS(threads); i++) {
+        g_autoptr(GBytes) frames = g_thread_join(threads[i]);
+        g_assert_true(g_bytes_equal(frames, alone));
+    }
+}
+
+/* How often Nano's transformer is mapped, and how many of its kilobytes are resident. */
+static int count_mappings(guint64 *resident)
+{
+    g_autofree char *maps = NULL;
+    g_assert_true(g_file_get_contents("/proc/self/smaps", &maps, NULL, NULL));
+    int count = 0;
+    *resident = 0;
+    for (const char *at = maps; (at = strstr(at, "nano/transformer/")); at++, count++)
+        *resident += g_ascii_strtoull(strstr(at, "Rss:") + 4, NULL, 10);
+    return count;
+}
+
+static void test_weights_are_shared_and_given_back(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    Nvfp4Model *twin = nvfp4_model_new(f->context, NANO "/../nano");
+    nvfp4_job_free(nvfp4_job_new(twin, f->request, NULL, NULL));
+    guint64 resident;
+    int mappings = count_mappings(&resident);
+    g_bytes_unref(run(f));
+    g_assert_cmpint(count_mappings(&resident), ==, mappings);
+    g_assert_cmpuint(resident, ==, 0);
+    nvfp4_model_unref(twin);
+    if (!mappings)
+        g_test_skip("the fixtures are on network storage, which is not mapped");
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add("/memory/limits/nano", Fixture, NANO, set_up, test_memory_limits, tear_down);
+    g_test_add("/memory/limits/edge", Fixture, COSMOS3 "/edge", set_up, test_memory_limits, tear_down);
+    g_test_add("/memory/units", Fixture, NANO, set_up, test_limit_units, tear_down);
+    g_test_add("/memory/weights", Fixture, NANO, set_up, test_weights_are_shared_and_given_back, tear_down);
+    g_test_add("/thread-counts", Fixture, NANO, set_up, test_thread_counts, tear_down);
+    g_test_add("/concurrent-jobs", Fixture, NANO, set_up, test_concurrent_jobs, tear_down);
+    g_test_add("/trimming", Fixture, NANO, set_up, test_trimming, tear_down);
+    g_test_add("/progress", Fixture, NANO, set_up, test_progress, tear_down);
+    g_test_add("/cancel", Fixture, NANO, set_up, test_cancel, tear_down);
+    g_test_add("/bad-output", Fixture, NANO, set_up, test_bad_output, tear_down);
+    return g_test_run();
+}
