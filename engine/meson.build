@@ -31,9 +31,13 @@ engine = static_library('engine',
   'runtime/devices.c',
   'runtime/error.c',
   'runtime/exec.c',
+  'runtime/gpus.c',
   'runtime/options.c',
   'runtime/output.c',
   'runtime/request.c',
+  'runtime/self_check.c',
+  'runtime/verdicts.c',
+  'runtime/weights.c',
   'sampling/noise.c',
   'sampling/sampler.c',
   'sampling/schedule.c',
@@ -45,6 +49,7 @@ engine = static_library('engine',
     glib_args,
     '-DG_LOG_DOMAIN="nvfp4"',
     '-DNVFP4_DEMO_FOLDER="@0@"'.format(get_option('prefix') / demo_folder),
+    '-DNVFP4_HAS_CUDA=@0@'.format(has_cuda.to_int()),
     # Timesteps and positions must round as the reference's do, also where the compiler could fuse.
     '-ffp-contract=off',
   ],
@@ -58,6 +63,17 @@ engine_internal_dep = declare_dependency(link_with: engine, include_directories:
 libnvfp4 = shared_library('nvfp4', link_whole: engine, dependencies: engine_deps, version: '0.1.0', install: true)
 nvfp4_dep = declare_dependency(link_with: libnvfp4, include_directories: public_include, dependencies: gio_dep)
 meson.override_dependency('nvfp4', nvfp4_dep)
+
+# The library looks for this beside itself.
+if has_cuda
+  shared_module('nvfp4-cuda', cuda_kernel_objects,
+    name_prefix: '',
+    link_whole: cuda_host,
+    dependencies: [kernels_dep, cuda_libraries],
+    link_args: ['-Wl,--no-undefined', '-Wl,--exclude-libs,libcudart_static.a'],
+    install: true,
+  )
+endif
 
 install_headers('include/nvfp4/nvfp4.h', subdir: 'nvfp4')
 import('pkgconfig').generate(libnvfp4, description: 'Video from NVFP4 diffusion transformers', requires: 'gio-2.0')

@@ -69,3 +69,9 @@ struct Device {
     void *(*stage)(Device *device);
     void (*upload)(Device *device, uintptr_t address, size_t size, int64_t unaffected);
 };
+
+/* Its `quantize`, as far as its paths allow. */
+static inline Quantize device_quantize(const Device *device)
+{
+    return device->quantize == QUANTIZE_FP4 && !(device->paths & PATH_FP4) ? QUANTIZE_NONE : device->quantize;
+}

@@ -48,3 +48,5 @@ kernels = static_library('kernels',
   kwargs: kernels_args,
 )
 kernels_dep = declare_dependency(link_with: kernels, include_directories: kernels_include, dependencies: kernels_deps)
+
+subdir('cuda')

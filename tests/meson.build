@@ -9,3 +9,6 @@ subdir('kernels')
 subdir('tokenizer')
 subdir('engine')
 subdir('element')
+if has_cuda
+  subdir('gpu')
+endif

@@ -46,7 +46,7 @@ static void report_loading(const Nvfp4Request *request, int done)
 
 static gboolean plan_memory(Nvfp4Job *job, guint64 limit, GCancellable *cancellable, GError **error)
 {
-    guint64 available = context_free_memory(job->model->context);
+    guint64 available = device_free_memory(job->model->context, job->run.device);
     if (!run_plan(&job->run, MIN(limit, available), &job->plan, cancellable, error))
         return FALSE;
     guint64 peak = usage_peak(&job->plan.usage);
@@ -54,14 +54,14 @@ static gboolean plan_memory(Nvfp4Job *job, guint64 limit, GCancellable *cancella
         g_autofree char *needed = g_format_size_full(peak, G_FORMAT_SIZE_IEC_UNITS);
         g_autofree char *allowed = g_format_size_full(MIN(limit, available), G_FORMAT_SIZE_IEC_UNITS);
         return fail(error, NVFP4_ERROR_OUT_OF_MEMORY,
-                    "A size of %dx%d with num-frames=%u needs %s of memory, but %s %s. Ask for a smaller or shorter "
-                    "clip, or %s.",
-                    job->request->width, job->request->height, job->request->frames, needed,
+                    "A size of %dx%d with num-frames=%u needs %s of memory on %s, but %s %s. Ask for a smaller or "
+                    "shorter clip, or %s.",
+                    job->request->width, job->request->height, job->request->frames, needed, job->run.device->name,
                     limit < available ? "memory-limit is" : "the free memory is", allowed,
                     limit < available ? "raise the limit" : "close other programs");
     }
     job->reserved = peak;
-    job->model->context->reserved += peak;
+    device_reserve(job->model->context, job->run.device, (gint64)peak);
     return TRUE;
 }
 
@@ -100,9 +100,10 @@ void nvfp4_job_free(Nvfp4Job *job)
         return;
     if (job->run.data)
         job->model->family->free_clip(job->run.data);
-    if (job->run.device)
+    if (job->run.device) {
+        device_reserve(job->model->context, job->run.device, -(gint64)job->reserved);
         job->run.device->close(job->run.device);
-    job->model->context->reserved -= job->reserved;
+    }
     g_free(job->settings);
     nvfp4_request_free(job->request);
     nvfp4_model_unref(job->model);

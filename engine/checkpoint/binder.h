@@ -12,6 +12,7 @@ typedef struct {
     GArray *bindings;
     guint64 size;
     gboolean present;
+    guint kept_in; /* a bit for each phase in which it stays once it has come, as the latest dry run found */
 } WeightGroup;
 
 typedef struct {

@@ -66,6 +66,8 @@ gboolean modelopt_bind(Binder *binder, Weight *weight, const char *name)
     if (codes && weight->columns % NVFP4_BLOCK)
         binder_refuse(binder, codes, "has rows that are not whole blocks of 16. Leave this layer unquantized");
     weight->encoding = ENCODING_NVFP4;
+    /* Only W4A4 exports have this calibration. Its value goes unused, since we scale each input by its own range. */
+    weight->fp4_activations = binder_find(binder, name, ".input_scale") != NULL;
     binder_attach(binder, codes, &weight->data);
     binder_attach(binder,
                   binder_claim(binder, name, namings[naming].block_scales, "F8_E4M3",

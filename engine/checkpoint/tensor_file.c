@@ -139,14 +139,19 @@ static gboolean bring_in(StoredTensor *tensor, GError **error)
     return TRUE;
 }
 
+gboolean stored_unchanged(const StoredTensor *tensor, GError **error)
+{
+    const TensorFile *file = tensor->file;
+    struct stat now;
+    return (fstat(file->descriptor, &now) == 0 && same_contents(&now, &file->status)) ||
+           fail(error, NVFP4_ERROR_BAD_MODEL, "%s has changed since it was loaded. Load the model again.", file->path);
+}
+
 const void *stored_acquire(StoredTensor *tensor, GError **error)
 {
     TensorFile *file = tensor->file;
-    struct stat now;
-    if (fstat(file->descriptor, &now) != 0 || !same_contents(&now, &file->status)) {
-        fail(error, NVFP4_ERROR_BAD_MODEL, "%s has changed since it was loaded. Load the model again.", file->path);
+    if (!stored_unchanged(tensor, error))
         return NULL;
-    }
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&file->lock);
     if (!tensor->users && !bring_in(tensor, error))
         return NULL;

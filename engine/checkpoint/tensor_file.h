@@ -41,6 +41,8 @@ void file_cache_clear(FileCache *cache);
 TensorFile *file_cache_open(FileCache *cache, const char *path, GError **error);
 void file_cache_close(FileCache *cache, TensorFile *file);
 
+/* Fails if the file is no longer as it was opened. Acquiring checks this too. */
+gboolean stored_unchanged(const StoredTensor *tensor, GError **error);
 const void *stored_acquire(StoredTensor *tensor, GError **error);
 void stored_release(StoredTensor *tensor);
 /* Copies a part of a tensor without acquiring it. */

@@ -12,6 +12,7 @@ Nvfp4Context *nvfp4_context_new(void)
     Nvfp4Context *context = g_atomic_rc_box_new0(Nvfp4Context);
     context->pool = pool_new();
     file_cache_init(&context->files);
+    gpus_init(&context->gpus);
     return context;
 }
 
@@ -25,6 +26,7 @@ static void context_clear(gpointer data)
     Nvfp4Context *context = data;
     g_clear_pointer(&context->pool, pool_free);
     file_cache_clear(&context->files);
+    gpus_clear(&context->gpus);
 }
 
 void nvfp4_context_unref(Nvfp4Context *context)

@@ -4,10 +4,12 @@
 
 #include "checkpoint/tensor_file.h"
 #include "cpu/pool.h"
+#include "runtime/gpus.h"
 
 struct Nvfp4Context {
     Pool *pool;
     FileCache files;
+    Gpus gpus;
     _Atomic guint64 reserved; /* bytes of host memory that living jobs have planned to use */
 };
 

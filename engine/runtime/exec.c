@@ -2,34 +2,60 @@
 
 #include <sanitizer/asan_interface.h>
 
+#include "runtime/devices.h"
 #include "runtime/error.h"
+#include "runtime/weights.h"
 
 gboolean exec_ok(Exec *exec)
 {
-    return !exec->error && !g_cancellable_set_error_if_cancelled(exec->cancellable, &exec->error);
+    return !exec->error && device_ok(exec->device, &exec->error) &&
+           !g_cancellable_set_error_if_cancelled(exec->cancellable, &exec->error);
 }
 
-static gboolean executing(Exec *exec)
+gboolean exec_running(Exec *exec)
 {
     return !exec->dry && exec_ok(exec);
 }
 
-static void count_usage(Exec *exec)
+/* A device with memory of its own has one block for the whole job. Each phase lays it out once, as the arena and then
+ * the weights, so there the peaks of the two add up even if they come at different times. */
+void exec_count_usage(Exec *exec)
 {
+    Usage *usage = &exec->usage;
+    Nvfp4Phase phase = exec->phase;
     exec->touched = MAX(exec->touched, exec->top);
-    exec->usage.arena = MAX(exec->usage.arena, exec->top);
-    exec->usage.peak[exec->phase] = MAX(exec->usage.peak[exec->phase], exec->touched + exec->weights);
+    usage->arena[phase] = MAX(usage->arena[phase], exec->top);
+    if (exec->device->upload)
+        usage->peak[phase] =
+            usage->arena[phase] + usage->resident[phase] + usage->slots[phase] * usage->slot_size[phase];
+    else
+        usage->peak[phase] = MAX(usage->peak[phase], exec->touched + exec->weights);
+}
+
+gboolean exec_require_planned(Exec *exec, gboolean planned)
+{
+    return planned ||
+           fail(&exec->error, NVFP4_ERROR_OUT_OF_MEMORY, "The job outgrew its memory plan. Please report this bug.");
+}
+
+/* Lets AddressSanitizer see the tensors in an arena, if that is in host memory. */
+static void set_usable(const Device *device, uintptr_t address, guint64 size, gboolean usable)
+{
+    if (device->upload)
+        return;
+    if (usable)
+        ASAN_UNPOISON_MEMORY_REGION((void *)address, size);
+    else
+        ASAN_POISON_MEMORY_REGION((void *)address, size);
 }
 
 static uintptr_t push(Exec *exec, guint64 size)
 {
     uintptr_t address = exec->base + exec->top;
     exec->top += round_up((int64_t)size, DEVICE_ALIGNMENT);
-    count_usage(exec);
-    if (executing(exec) && exec->top > exec->plan->usage.arena)
-        fail(&exec->error, NVFP4_ERROR_OUT_OF_MEMORY, "The job outgrew its memory plan. Please report this bug.");
-    if (executing(exec))
-        ASAN_UNPOISON_MEMORY_REGION((void *)address, size);
+    exec_count_usage(exec);
+    if (exec_running(exec) && exec_require_planned(exec, exec->top <= exec->plan->usage.arena[exec->phase]))
+        set_usable(exec->device, address, size, TRUE);
     return address;
 }
 
@@ -52,14 +78,14 @@ guint64 exec_mark(const Exec *exec)
 
 void exec_release(Exec *exec, guint64 mark)
 {
-    if (executing(exec))
-        ASAN_POISON_MEMORY_REGION((void *)(exec->base + mark), exec->top - mark);
+    if (exec_running(exec))
+        set_usable(exec->device, exec->base + mark, exec->top - mark, FALSE);
     exec->top = mark;
 }
 
 void *exec_write(Exec *exec, Tensor tensor)
 {
-    return executing(exec) ? exec->device->map(exec->device, tensor, true) : NULL;
+    return exec_running(exec) ? exec->device->map(exec->device, tensor, true) : NULL;
 }
 
 void exec_write_done(Exec *exec, Tensor tensor)
@@ -69,7 +95,7 @@ void exec_write_done(Exec *exec, Tensor tensor)
 
 const void *exec_read(Exec *exec, Tensor tensor)
 {
-    return executing(exec) ? exec->device->map(exec->device, tensor, false) : NULL;
+    return exec_running(exec) ? exec->device->map(exec->device, tensor, false) : NULL;
 }
 
 void exec_read_done(Exec *exec, Tensor tensor)
@@ -77,66 +103,23 @@ void exec_read_done(Exec *exec, Tensor tensor)
     exec->device->unmap(exec->device, tensor, false);
 }
 
-void exec_use_weights(Exec *exec, WeightGroup *group)
-{
-    if (group->present)
-        return;
-    group->present = TRUE;
-    exec->weights += group->size;
-    count_usage(exec);
-    for (guint i = 0; executing(exec) && i < group->bindings->len; i++) {
-        const Binding *binding = &g_array_index(group->bindings, Binding, i);
-        *binding->pointer = stored_acquire(binding->tensor, &exec->error);
-    }
-}
-
-static void drop_weights(Exec *exec, WeightGroup *group)
-{
-    group->present = FALSE;
-    exec->weights -= group->size;
-    for (guint i = 0; i < group->bindings->len; i++) {
-        const Binding *binding = &g_array_index(group->bindings, Binding, i);
-        if (*binding->pointer)
-            stored_release(binding->tensor);
-        *binding->pointer = NULL;
-    }
-}
-
-void exec_leave_weights(Exec *exec, WeightGroup *group, WeightsFuture future)
-{
-    if (g_ptr_array_find(exec->kept, group, NULL))
-        return;
-    if (future == WEIGHTS_NEEDED_AGAIN && group->size <= exec->plan->keep[exec->phase] - exec->kept_weights) {
-        exec->kept_weights += group->size;
-        g_ptr_array_add(exec->kept, group);
-    } else {
-        drop_weights(exec, group);
-    }
-}
-
-static void drop_kept_weights(Exec *exec)
-{
-    while (exec->kept->len)
-        drop_weights(exec, g_ptr_array_steal_index(exec->kept, exec->kept->len - 1));
-    exec->kept_weights = 0;
-}
-
 void exec_phase(Exec *exec, Nvfp4Phase phase, gint64 total)
 {
-    drop_kept_weights(exec);
-    if (executing(exec))
+    exec_drop_kept_weights(exec);
+    if (exec_running(exec))
         exec->device->discard(exec->device, exec->base + exec->top, exec->touched - exec->top);
     exec->touched = exec->top;
     exec->phase = phase;
+    exec->operations = 0;
     exec->phase_total = total;
     exec->phase_started = g_get_monotonic_time();
-    count_usage(exec);
+    exec_count_usage(exec);
     exec_progress(exec, 0);
 }
 
 void exec_progress(Exec *exec, gint64 done)
 {
-    if (!executing(exec) || !exec->request->progress)
+    if (!exec_running(exec) || !exec->request->progress)
         return;
     double seconds = (double)(g_get_monotonic_time() - exec->phase_started) / G_USEC_PER_SEC;
     double eta = done ? seconds / (double)done * (double)(exec->phase_total - done) : -1;
@@ -147,8 +130,9 @@ void exec_run(Exec *exec, const Op *op)
 {
     guint64 mark = exec_mark(exec);
     uintptr_t workspace = push(exec, exec->device->workspace(exec->device, op));
-    if (executing(exec))
+    if (exec_running(exec))
         exec->device->run(exec->device, op, workspace);
+    exec->operations++;
     exec_release(exec, mark);
 }
 
@@ -177,23 +161,32 @@ static gboolean run_program(const Run *run, Exec exec, Usage *usage, GError **er
 {
     exec.device = run->device;
     exec.request = run->request;
-    exec.quantize = run->request->precision == NVFP4_PRECISION_EXACT ? QUANTIZE_NONE : run->device->quantize;
+    exec.quantize = run->request->precision == NVFP4_PRECISION_EXACT ? QUANTIZE_NONE : device_quantize(run->device);
     exec.kept = g_ptr_array_new();
     run->program(&exec, run->data);
-    drop_kept_weights(&exec);
+    exec_drop_kept_weights(&exec);
     g_ptr_array_unref(exec.kept);
+    if (!exec.dry && !exec.error) {
+        run->device->wait(run->device);
+        device_ok(run->device, &exec.error);
+    }
     *usage = exec.usage;
     if (exec.error)
         g_propagate_error(error, exec.error);
     return !exec.error;
 }
 
+static guint64 largest(const guint64 amounts[PHASE_COUNT])
+{
+    guint64 most = 0;
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        most = MAX(most, amounts[phase]);
+    return most;
+}
+
 guint64 usage_peak(const Usage *usage)
 {
-    guint64 peak = 0;
-    for (int phase = 0; phase < PHASE_COUNT; phase++)
-        peak = MAX(peak, usage->peak[phase]);
-    return peak;
+    return largest(usage->peak);
 }
 
 gboolean run_plan(const Run *run, guint64 limit, Plan *plan, GCancellable *cancellable, GError **error)
@@ -223,19 +216,22 @@ static void interrupt_device(GCancellable *cancellable, gpointer data)
 gboolean run_execute(const Run *run, const Plan *plan, Usage *measured, GCancellable *cancellable, GError **error)
 {
     Device *device = run->device;
-    guint64 size = plan->usage.arena;
+    guint64 size = largest(device->upload ? plan->usage.peak : plan->usage.arena);
     uintptr_t base = device->allocate(device, size);
     if (!base) {
         g_autofree char *amount = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
-        return fail(error, NVFP4_ERROR_OUT_OF_MEMORY,
-                    "Cannot allocate %s of working memory. Ask for a smaller or shorter clip.", amount);
+        return device_ok(device, error) &&
+               fail(error, NVFP4_ERROR_OUT_OF_MEMORY,
+                    "Cannot allocate %s of working memory on %s. Close other programs, set a lower memory-limit, or "
+                    "ask for a smaller or shorter clip.",
+                    amount, device->name);
     }
-    ASAN_POISON_MEMORY_REGION((void *)base, size);
+    set_usable(device, base, size, FALSE);
     device->interrupt(device, false);
     gulong handler = cancellable ? g_cancellable_connect(cancellable, G_CALLBACK(interrupt_device), device, NULL) : 0;
     gboolean done = run_program(run, (Exec){.cancellable = cancellable, .plan = plan, .base = base}, measured, error);
     g_cancellable_disconnect(cancellable, handler);
-    ASAN_UNPOISON_MEMORY_REGION((void *)base, size);
+    set_usable(device, base, size, TRUE);
     device->free(device, base, size);
     return done;
 }

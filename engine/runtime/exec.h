@@ -11,14 +11,24 @@
 enum { PHASE_COUNT = NVFP4_PHASE_DECODE + 1 };
 
 typedef struct {
-    guint64 peak[PHASE_COUNT]; /* of the arena and the weights together */
-    guint64 arena;             /* its largest extent in any phase */
+    guint64 peak[PHASE_COUNT];  /* of the arena and the weights together */
+    guint64 arena[PHASE_COUNT]; /* its largest extent */
+    /* On a device with memory of its own, the weights that stay, and the slots through which the others stream. */
+    guint64 resident[PHASE_COUNT], slot_size[PHASE_COUNT];
+    int slots[PHASE_COUNT];
 } Usage;
 
 typedef struct {
     guint64 keep[PHASE_COUNT]; /* how many bytes of weights may stay in memory between their uses */
     Usage usage;
 } Plan;
+
+enum { MAX_SLOTS = 4 };
+
+typedef struct {
+    const WeightGroup *user;
+    gint64 free_since; /* the count of operations when its last user left */
+} Slot;
 
 typedef struct {
     Device *device;
@@ -33,8 +43,13 @@ typedef struct {
     gint64 phase_started, phase_total;
     uintptr_t base; /* of the arena, which is a stack */
     guint64 top, touched;
-    guint64 weights, kept_weights;
-    GPtrArray *kept; /* WeightGroup */
+    gint64 operations; /* in this phase */
+
+    guint64 weights, kept_weights; /* bytes: all in host memory, and those that stay */
+    GPtrArray *kept;               /* WeightGroup */
+    int passing;                   /* how many groups are in use and not kept */
+    guint64 placed;                /* bytes of the device's room for resident weights that are taken */
+    Slot slots[MAX_SLOTS];
     Usage usage;
 } Exec;
 
@@ -53,6 +68,8 @@ gboolean run_execute(const Run *run, const Plan *plan, Usage *measured, GCancell
 guint64 usage_peak(const Usage *usage);
 
 gboolean exec_ok(Exec *exec);
+/* Likewise, but FALSE in a dry run. */
+gboolean exec_running(Exec *exec);
 
 /* Ends the last phase, whose weights and free pages go back. */
 void exec_phase(Exec *exec, Nvfp4Phase phase, gint64 total);

@@ -27,7 +27,7 @@ Type trial_type(const Trial *trial)
 
 Quantize trial_quantize(const Trial *trial)
 {
-    return trial->device->quantize;
+    return device_quantize(trial->device);
 }
 
 static uint32_t random_bits(Trial *trial)

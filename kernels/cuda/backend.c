@@ -161,7 +161,7 @@ static void create_resources(Cuda *cuda)
              cuda_check(cuda, cudaHostAlloc(&stage->buffer, STAGE_SIZE, cudaHostAllocDefault), "pin host memory");
 }
 
-Device *cuda_open(Gpu *gpu, Verdicts *verdicts)
+Device *cuda_open(Gpu *gpu, VerdictCache *verdicts)
 {
     Cuda *cuda = calloc(1, sizeof *cuda);
     if (!cuda)

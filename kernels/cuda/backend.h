@@ -19,7 +19,7 @@ typedef struct {
     Device device;
     char name[16];
     Gpu *gpu;
-    Verdicts *verdicts;
+    VerdictCache *verdicts;
 
     int64_t issued;                /* operations so far */
     cudaEvent_t done[QUEUE_DEPTH]; /* operation i is followed by done[i % QUEUE_DEPTH] */
@@ -35,7 +35,7 @@ typedef struct {
     char warning[MESSAGE_SIZE]; /* held until the GPU's lock is released, since the listener may do anything */
 } Cuda;
 
-Device *cuda_open(Gpu *gpu, Verdicts *verdicts);
+Device *cuda_open(Gpu *gpu, VerdictCache *verdicts);
 
 /* fault.c */
 

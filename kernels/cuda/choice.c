@@ -95,7 +95,7 @@ static void name_verdict(const Choice *choice, char key[MESSAGE_SIZE])
             choice->shape);
 }
 
-static void record(Cuda *cuda, const Choice *choice, Verdict verdict)
+static void record(Cuda *cuda, const Choice *choice, CachedVerdict verdict)
 {
     char key[MESSAGE_SIZE];
     name_verdict(choice, key);
@@ -110,7 +110,7 @@ static bool plan(Cuda *cuda, Choice *choice, const Call *call)
     if (!accept(cuda, choice, outcome, why))
         return false;
     name_verdict(choice, key);
-    Verdict verdict = cuda->verdicts ? cuda->verdicts->recall(cuda->verdicts, key) : VERDICT_UNKNOWN;
+    CachedVerdict verdict = cuda->verdicts ? cuda->verdicts->recall(cuda->verdicts, key) : VERDICT_UNKNOWN;
     choice->planned = true;
     choice->trusted = verdict == VERDICT_PASSED;
     if (verdict == VERDICT_FAILED)

@@ -17,7 +17,7 @@ bool cuda_fail(Cuda *cuda, DeviceState state, const char *problem)
 {
     static const char *const remedies[] = {
         [DEVICE_OUT_OF_MEMORY] = "Close other programs, or set a lower memory-limit.",
-        [DEVICE_UNUSABLE] = "Update the driver and the CUDA libraries, or use device=cpu. Please report this with the "
+        [DEVICE_UNUSABLE] = "Update the driver and the CUDA libraries, and please report this with the "
                             "output of `nvfp4 check`.",
         [DEVICE_LOST] = "Restart this program. If it happens again, look for Xid errors in the system log.",
     };

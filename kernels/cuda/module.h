@@ -15,13 +15,13 @@ typedef struct {
     bool unified_memory; /* its memory is the host's */
 } GpuInfo;
 
-typedef enum { VERDICT_UNKNOWN, VERDICT_PASSED, VERDICT_FAILED } Verdict;
+typedef enum { VERDICT_UNKNOWN, VERDICT_PASSED, VERDICT_FAILED } CachedVerdict;
 
 /* Where the results of checks outlive the process. A key is one line. */
-typedef struct Verdicts Verdicts;
-struct Verdicts {
-    Verdict (*recall)(Verdicts *verdicts, const char *key);
-    void (*record)(Verdicts *verdicts, const char *key, Verdict verdict);
+typedef struct VerdictCache VerdictCache;
+struct VerdictCache {
+    CachedVerdict (*recall)(VerdictCache *verdicts, const char *key);
+    void (*record)(VerdictCache *verdicts, const char *key, CachedVerdict verdict);
 };
 
 typedef struct {
@@ -36,7 +36,7 @@ typedef struct {
     size_t (*memory)(Gpu *gpu);
 
     /* Returns NULL if the host has no memory, and otherwise a device that may have a fault. `verdicts` may be NULL. */
-    Device *(*open_device)(Gpu *gpu, Verdicts *verdicts);
+    Device *(*open_device)(Gpu *gpu, VerdictCache *verdicts);
 } CudaModule;
 
 /* The module shares structs with the library, so both must come from one release. */

@@ -37,7 +37,8 @@ typedef enum {
     NVFP4_ERROR_DEVICE_LOST,
 } Nvfp4Error;
 
-/* A context owns the compute threads and the open weight files, and counts the memory that its jobs have reserved. */
+/* A context owns the compute threads, one stream on each GPU in use and the open weight files, and counts the memory
+ * that its jobs have reserved. */
 
 typedef struct Nvfp4Context Nvfp4Context;
 
@@ -83,7 +84,7 @@ typedef enum {
 } Nvfp4Schedule;
 
 typedef enum {
-    NVFP4_PRECISION_AUTO,  /* on a CPU, 8-bit activations into NVFP4 layers */
+    NVFP4_PRECISION_AUTO,  /* into NVFP4 layers, 8-bit activations on a CPU, and on a GPU what the model declares */
     NVFP4_PRECISION_EXACT, /* activations are never quantized */
     NVFP4_PRECISION_FAST,  /* every approximation whose quality has been measured */
 } Nvfp4Precision;

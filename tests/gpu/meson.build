@@ -1,0 +1,3 @@
+subdir('emulator')
+subdir('kernels')
+subdir('stand_in')

@@ -1,0 +1,13 @@
+emulated_gpu = shared_library('nvfp4-cuda-emulated',
+  'cublaslt.c',
+  'machine.c',
+  'memory.c',
+  'streams.c',
+  has_cudnn ? ['cudnn.c', 'cudnn_graphs.c'] : [],
+  name_prefix: '',
+  link_whole: cuda_host,
+  dependencies: [cuda_emulated_kernels_dep, kernels_dep, dependency('dl')],
+  link_args: '-Wl,--wrap=dlopen',
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['optimization=3'],
+)

@@ -1,0 +1,46 @@
+/* Host stand-ins for the CUDA runtime, cuBLASLt and cuDNN. With the kernels' emulator and the real back end they make a
+ * module that poses as a GPU. They are stricter than the originals, and abort on a call that breaks a documented rule.
+ * Change their settings only while no job runs. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define STAND_IN_API __attribute__((visibility("default")))
+
+typedef struct {
+    int gpus, major, minor, multiprocessors;
+    size_t memory; /* of each GPU */
+    bool unified;
+    int driver;   /* the CUDA version that it supports; 0: there is none */
+    size_t cudnn; /* its version; 0: there is none */
+    bool idle;    /* nothing is computed, so that real sizes take no time */
+} Machine;
+
+typedef enum {
+    MISHAP_NONE,
+    MISHAP_REFUSAL,
+    MISHAP_NO_MEMORY,
+    MISHAP_WRONG, /* a library spoils one output channel, and a kernel does nothing */
+    MISHAP_CRASH, /* an illegal address, which ends the context */
+    MISHAP_LOSS,  /* a hardware error, likewise */
+} Mishap;
+
+typedef struct {
+    long objects;     /* allocations, streams, events, handles and descriptors that are alive */
+    long allocations; /* ever made, pinned ones too */
+    size_t bytes, peak_bytes;
+    long longest_queue;     /* of events on one stream that the GPU had yet to reach */
+    long overlapped_copies; /* uploads that were free to run before earlier kernels had */
+    long downloads, mishaps;
+} Counts;
+
+/* Starts as NVFP4_EMULATED_GPU says: blackwell (the default), hopper or ampere. */
+STAND_IN_API Machine *stand_in_machine(void);
+STAND_IN_API Counts *stand_in_counts(void);
+
+/* Of the calls whose names match a shell pattern, lets `skip` pass and then afflicts `count`. A name is that of a
+ * function or a launcher, and for some of the libraries' ends in /nvfp4, /bf16, /f32, /attention or /conv. */
+STAND_IN_API void stand_in_inject(const char *pattern, Mishap mishap, long skip, long count);
+/* Ends the injection and revives a lost context, as a new process would. */
+STAND_IN_API void stand_in_restart(void);
