@@ -87,7 +87,7 @@ enum { MAX_TAPS = 49 };
 typedef struct {
     Tensor in;            /* [frames, height, width, channels] */
     Tensor history;       /* as `in`, with fewer frames than taps[0] */
-    Tensor out, residual; /* [frames, height, width, weight->rows] */
+    Tensor out, residual; /* [frames, height, width, weight->rows], with no gap between lines */
     const Weight *weight; /* not NVFP4; its columns are [channels, taps[0], taps[1], taps[2]] */
     int taps[3];          /* up to MAX_TAPS in all */
     int stride[3];        /* at least 1 */

@@ -31,3 +31,9 @@ typedef struct {
 
 /* Runs the case once to warm up, and then at least once and for at least `seconds`. */
 Timing time_case(Device *device, const CheckCase *timing, double seconds);
+
+/* The parts of time_case(), for taking turns with a peer. timer_new() returns NULL if there is no memory. */
+typedef struct Timer Timer;
+Timer *timer_new(Device *device, const CheckCase *timing);
+Timing timer_run(Timer *timer);
+void timer_free(Timer *timer);

@@ -272,27 +272,47 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static double time_once(Device *device, const Setup *setup)
+struct Timer {
+    Setup setup;
+};
+
+Timer *timer_new(Device *device, const CheckCase *timing)
 {
+    Timer *timer = malloc(sizeof *timer);
+    if (!timer || set_up(&timer->setup, device, timing, 1))
+        return timer;
+    timer_free(timer);
+    return NULL;
+}
+
+void timer_free(Timer *timer)
+{
+    tear_down(&timer->setup);
+    free(timer);
+}
+
+Timing timer_run(Timer *timer)
+{
+    const Setup *setup = &timer->setup;
+    Device *device = setup->device.device;
     Tensor byte = tensor_slice(device_bytes(setup), 0, 0, 1);
     double start = now();
     device->run(device, &setup->on_device, setup->workspace);
     if (device->map(device, byte, false)) /* waits for the device */
         device->unmap(device, byte, false);
-    return now() - start;
+    return (Timing){now() - start, count_flops(&setup->on_host)};
 }
 
 Timing time_case(Device *device, const CheckCase *timing, double seconds)
 {
-    Setup setup;
-    Timing result = {.seconds = -1};
-    if (set_up(&setup, device, timing, 1)) {
-        time_once(device, &setup);
-        double end = now() + seconds;
-        result = (Timing){time_once(device, &setup), count_flops(&setup.on_host)};
-        while (now() < end)
-            result.seconds = fmin(result.seconds, time_once(device, &setup));
-    }
-    tear_down(&setup);
-    return result;
+    Timer *timer = timer_new(device, timing);
+    if (!timer)
+        return (Timing){.seconds = -1};
+    timer_run(timer);
+    double end = now() + seconds;
+    Timing best = timer_run(timer);
+    while (now() < end)
+        best.seconds = fmin(best.seconds, timer_run(timer).seconds);
+    timer_free(timer);
+    return best;
 }

@@ -41,28 +41,35 @@ static float *output_at(const Task *task, const Tensor *tensor, int64_t y, int64
     return row_at(tensor, task->frame) + y * tensor->stride[1] + x * tensor->stride[2] + task->first_output;
 }
 
-/* Fills rows[taps][TILE_ROWS] for the tile that starts at output pixel (y, x). */
+/* Fills rows[taps][TILE_ROWS] for the tile that starts at output pixel (y, x), and may run on into later lines. */
 static void point_taps(const Task *task, const float **rows, int64_t y, int64_t x, int64_t channel)
 {
     static const float zeros[MAX_BLOCK_CHANNELS];
     const ConvOp *op = task->op;
     const int shift = op->upsample;
     const uint64_t height = op->in.shape[1] << shift, width = op->in.shape[2] << shift;
+    int64_t top[TILE_ROWS], left[TILE_ROWS];
+    for (int r = 0; r < TILE_ROWS; r++) {
+        top[r] = y * op->stride[1] - op->padding[0];
+        left[r] = x * op->stride[2] - op->padding[1];
+        if (++x == op->out.shape[2])
+            x = 0, y++;
+    }
     for (int dt = task->first_tap; dt < op->taps[0]; dt++) {
         int64_t t = task->frame * op->stride[0] + dt - (op->taps[0] - 1);
         const Tensor *from = t < 0 ? &op->history : &op->in;
         const float *frame = row_at(from, t < 0 ? t + history_frames(op) : t) + channel;
-        const int64_t line_stride = from->stride[1], pixel_stride = from->stride[2], step = op->stride[2];
-        for (int dy = 0; dy < op->taps[1]; dy++) {
-            int64_t in_y = y * op->stride[1] + dy - op->padding[0];
-            const float *line = (uint64_t)in_y < height ? frame + (in_y >> shift) * line_stride : zeros;
-            uint64_t line_width = line == zeros ? 0 : width;
-            for (int dx = 0; dx < op->taps[2]; dx++) {
-                int64_t in_x = x * step + dx - op->padding[1];
-                for (int r = 0; r < TILE_ROWS; r++, in_x += step)
-                    *rows++ = (uint64_t)in_x < line_width ? line + (in_x >> shift) * pixel_stride : zeros;
+        const int64_t line_stride = from->stride[1], pixel_stride = from->stride[2];
+        for (int dy = 0; dy < op->taps[1]; dy++, rows += op->taps[2] * TILE_ROWS)
+            for (int r = 0; r < TILE_ROWS; r++) {
+                uint64_t in_y = top[r] + dy, line_width = in_y < height ? width : 0;
+                const float *line = line_width ? frame + (int64_t)(in_y >> shift) * line_stride : zeros;
+                for (int dx = 0; dx < op->taps[2]; dx++) {
+                    uint64_t in_x = left[r] + dx;
+                    rows[dx * TILE_ROWS + r] =
+                        in_x < line_width ? line + (int64_t)(in_x >> shift) * pixel_stride : zeros;
+                }
             }
-        }
     }
 }
 
@@ -98,7 +105,7 @@ static void add_channels(const Task *task, float *panels, int64_t channel, int c
     Tile tile = {rows, .spans = taps - skipped, .depth = channels, .out_stride = op->out.stride[2], .accumulate = true};
     for (int64_t pixel = task->first_pixel; pixel < task->end_pixel; pixel += tile.row_count) {
         int64_t y = pixel / op->out.shape[2], x = pixel % op->out.shape[2];
-        tile.row_count = (int)min64(TILE_ROWS, min64(op->out.shape[2] - x, task->end_pixel - pixel));
+        tile.row_count = (int)min64(TILE_ROWS, task->end_pixel - pixel);
         point_taps(task, rows, y, x, channel);
         for (int c = 0; c < task->outputs; c += panel) {
             tile.panel = panels + c * depth + skipped * channels * panel;

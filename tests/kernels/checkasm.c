@@ -4,7 +4,7 @@
 #include "check/check.h"
 #include "cpu/cpu.h"
 
-static gboolean bench, best_only, list_only;
+static gboolean bench, best_only;
 static int bench_threads = 1;
 static gint64 seed = 1;
 static char *pattern;
@@ -57,20 +57,11 @@ static int time_all(Pool *pool)
     return 0;
 }
 
-static int list_all(const CheckCase *cases)
-{
-    for (; cases->name; cases++)
-        if (selected(cases))
-            g_print("%s\n", cases->name);
-    return 0;
-}
-
 int main(int argc, char **argv)
 {
     const GOptionEntry entries[] = {
         {"bench", 0, 0, G_OPTION_ARG_NONE, &bench, "Time large cases instead", NULL},
         {"best", 0, 0, G_OPTION_ARG_NONE, &best_only, "Time only the variant that this processor would use", NULL},
-        {"list", 0, 0, G_OPTION_ARG_NONE, &list_only, "Only print the names of the cases", NULL},
         {"threads", 0, 0, G_OPTION_ARG_INT, &bench_threads, "Threads for timing", "N"},
         {"seed", 0, 0, G_OPTION_ARG_INT64, &seed, "Seed of the operands", "N"},
         {"only", 0, 0, G_OPTION_ARG_STRING, &pattern, "Cases to run, such as 'conv/*'", "PATTERN"},
@@ -83,8 +74,6 @@ int main(int argc, char **argv)
         g_printerr("%s\n", error->message);
         return 2;
     }
-    if (list_only)
-        return list_all(bench ? timing_cases : check_cases);
     bench_threads = CLAMP(bench_threads, 1, MAX_THREADS);
     Pool *pool = pool_new();
     int status = bench ? time_all(pool) : check_all(pool);

@@ -39,6 +39,9 @@ ALWAYS_INLINE void tile_of(const Tile *tile, const int vectors)
 #pragma GCC unroll 2
         for (int64_t k = 0; k < tile->depth; k++, panel += PANEL) {
             UNROLL
+            for (int v = 0; v < vectors; v++) /* a panel this wide lives in L2 */
+                __builtin_prefetch(panel + 8 * PANEL + 16 * v);
+            UNROLL
             for (int r = 0; r < TILE_ROWS; r++) {
                 __m512 x = _mm512_set1_ps(rows[r][k]);
                 UNROLL

@@ -1,0 +1,1 @@
+shared_module('bench', 'bench.c', dependencies: kernels_dep)
