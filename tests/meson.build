@@ -12,3 +12,4 @@ subdir('element')
 if has_cuda
   subdir('gpu')
 endif
+subdir('bench')

@@ -47,7 +47,7 @@ bool cuda_check(Cuda *cuda, cudaError_t status, const char *action)
     }
     char problem[MESSAGE_SIZE];
     explain(problem, "The GPU refused to %s (%s)%s", action, cudaGetErrorString(status),
-            status == cudaErrorNoKernelImageForDevice ? ", since this build's cuda_targets leave it out" : "");
+            status == cudaErrorNoKernelImageForDevice ? ", since this build's gpu_targets leave it out" : "");
     return cuda_fail(cuda, status == cudaErrorMemoryAllocation ? DEVICE_OUT_OF_MEMORY : DEVICE_UNUSABLE, problem);
 }
 

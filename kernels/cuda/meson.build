@@ -50,11 +50,11 @@ nvcc_args = [
 if get_option('werror')
   nvcc_args += ['--Werror=all-warnings', '-Xptxas=--warning-as-error']
 endif
-foreach target : get_option('cuda_targets')
+foreach target : get_option('gpu_targets')
   nvcc_args += f'-gencode=arch=compute_@target@,code=sm_@target@'
 endforeach
 # The driver compiles this for GPUs that no target covers.
-if '80' in get_option('cuda_targets')
+if '80' in get_option('gpu_targets')
   nvcc_args += '-gencode=arch=compute_80,code=compute_80'
 endif
 
