@@ -17,6 +17,7 @@ enum {
     STRIDED = 1 << 11,
     IN_PLACE = 1 << 12,
     PLAIN = 1 << 13, /* no weight, or no factor */
+    DENSE = 1 << 14,
 };
 
 static Type type_for(const Trial *trial, int flags)
@@ -27,6 +28,8 @@ static Type type_for(const Trial *trial, int flags)
 static Tensor input_for(Trial *trial, int flags, int rank, const int64_t *shape)
 {
     Type type = type_for(trial, flags);
+    if (flags & DENSE)
+        trial_omit_padding(trial);
     Tensor in = flags & IN_PLACE ? trial_output(trial, type, rank, shape)
                                  : trial_input(trial, type, flags & EXTREME ? 30 : 1, rank, shape);
     if (flags & POISONED)
@@ -61,7 +64,7 @@ static Op build_linear(Trial *trial, const int *sizes)
         if (flags & AWQ && i != 1)
             weight->input_scale = trial_vector(trial, ENCODING_BF16, inputs, 1);
         if (flags & BIAS)
-            weight->bias = trial_vector(trial, ENCODING_F16, outputs, 0);
+            weight->bias = trial_vector(trial, flags & DENSE ? ENCODING_BF16 : ENCODING_F16, outputs, 0);
         Projection *projection = &op.projections[i];
         *projection = (Projection){weight, .out = trial_output(trial, op.in.type, SHAPE(rows, outputs))};
         if (flags & RESIDUAL)
@@ -193,9 +196,11 @@ const CheckCase check_cases[] = {
     {"linear/quantized-tall", build_linear, {1031, 17, 16, ENCODING_NVFP4, QUANTIZED | INDEXED | RESIDUAL}},
     {"linear/quantized-three", build_linear, {5, 128, 256, ENCODING_NVFP4, QUANTIZED | THREE}},
     {"linear/quantized-three-awq", build_linear, {11, 68, 144, ENCODING_NVFP4, QUANTIZED | THREE | AWQ}},
+    {"linear/quantized-dense", build_linear, {128, 64, 64, ENCODING_NVFP4, QUANTIZED | DENSE | RESIDUAL}},
     {"linear/quantized-nan", build_linear, {1, 16, 256, ENCODING_NVFP4, QUANTIZED | POISONED}},
     {"linear/bf16", build_linear, {13, 133, 531, ENCODING_BF16, BIAS | STRIDED | QUANTIZED}},
     {"linear/bf16-tall", build_linear, {1031, 9, 24, ENCODING_BF16, INDEXED | RESIDUAL}},
+    {"linear/bf16-dense", build_linear, {21, 40, 72, ENCODING_BF16, DENSE | BIAS | RESIDUAL}},
     {"linear/f16", build_linear, {6, 40, 77, ENCODING_F16, AWQ}},
     {"linear/f32", build_linear, {1, 55, 256, ENCODING_F32, IN_F32 | BIAS}},
     {"linear/f32-from-nvfp4", build_linear, {3, 48, 256, ENCODING_NVFP4, IN_F32 | BIAS | AWQ}},

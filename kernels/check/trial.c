@@ -13,7 +13,7 @@ struct Trial {
     Device *device;
     uintptr_t base;
     size_t size;
-    bool filling;
+    bool filling, dense;
     uint64_t random;
     Weight weights[MAX_PROJECTIONS];
     Tensor outputs[MAX_OUTPUTS];
@@ -28,6 +28,11 @@ Type trial_type(const Trial *trial)
 Quantize trial_quantize(const Trial *trial)
 {
     return device_quantize(trial->device);
+}
+
+void trial_omit_padding(Trial *trial)
+{
+    trial->dense = true;
 }
 
 static uint32_t random_bits(Trial *trial)
@@ -55,7 +60,7 @@ static Tensor random_tensor(Trial *trial, Type type, float deviation, int paddin
 {
     int64_t padded[MAX_RANK];
     memcpy(padded, shape, rank * sizeof *shape);
-    padded[rank - 1] += padding;
+    padded[rank - 1] += trial->dense ? 0 : padding;
     Tensor tensor = tensor_dense(0, type, rank, padded);
     tensor.address = take(trial, tensor_count(tensor) * type_size(type));
     tensor = tensor_slice(tensor, rank - 1, 0, shape[rank - 1]);
@@ -146,6 +151,7 @@ Weight *trial_weight(Trial *trial, Encoding encoding, int64_t rows, int64_t colu
     weight->data = (void *)take(trial, rows * columns / 2);
     weight->block_scales = (void *)take(trial, rows * columns / NVFP4_BLOCK);
     weight->global_scale = deviation / 500;
+    weight->fp4_activations = true;
     if (trial->filling)
         fill_nvfp4(trial, (uint8_t *)weight->data, (uint8_t *)weight->block_scales, rows, columns / NVFP4_BLOCK);
     return weight;

@@ -11,6 +11,8 @@ Quantize trial_quantize(const Trial *trial);
 Tensor trial_input(Trial *trial, Type type, float deviation, int rank, const int64_t *shape);
 /* The same, but compared with the reference afterwards, and its padding must stay untouched. */
 Tensor trial_output(Trial *trial, Type type, int rank, const int64_t *shape);
+/* From now on. A GPU copies padded rows for its libraries, and has quicker ways with dense ones. */
+void trial_omit_padding(Trial *trial);
 Tensor trial_dense(Trial *trial, Type type, int rank, const int64_t *shape);
 Tensor trial_indices(Trial *trial, int64_t count, int limit);
 /* Overwrites the element that comes at `index` in row-major order. */

@@ -141,6 +141,7 @@ typedef struct {
     char *to;
     const char *from;
     size_t to_pitch, from_pitch, width, height;
+    bool to_host;
 } Copy;
 
 static void run_copy(void *data, bool cancelled)
@@ -148,6 +149,8 @@ static void run_copy(void *data, bool cancelled)
     Copy *copy = data;
     for (size_t row = 0; !cancelled && row < copy->height; row++)
         memcpy(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch, copy->width);
+    for (size_t row = 0; machine.idle && copy->to_host && row < copy->height; row++)
+        memset(copy->to + row * copy->to_pitch, 0, copy->width);
     free(copy);
 }
 
@@ -164,17 +167,18 @@ static cudaError_t enqueue_copy(const char *name, Copy copy, enum cudaMemcpyKind
     cudaError_t status = runtime_status(name);
     if (status != cudaSuccess)
         return status;
+    copy.to_host = kind == cudaMemcpyDeviceToHost;
     enqueue(stream, run_copy, memcpy(malloc(sizeof copy), &copy, sizeof copy), MISHAP_NONE);
     if (kind == cudaMemcpyHostToDevice)
         hurry_sometimes(stream);
-    counts.downloads += kind == cudaMemcpyDeviceToHost;
+    counts.downloads += copy.to_host;
     return cudaSuccess;
 }
 
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMemcpyKind kind, cudaStream_t stream)
 {
     ENTER;
-    return enqueue_copy(__func__, (Copy){to, from, size, size, size, 1}, kind, stream);
+    return enqueue_copy(__func__, (Copy){to, from, size, size, size, .height = 1}, kind, stream);
 }
 
 cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width,
@@ -182,5 +186,5 @@ cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_
 {
     ENTER;
     REQUIRE(to_pitch <= INT32_MAX && from_pitch <= INT32_MAX);
-    return enqueue_copy(__func__, (Copy){to, from, to_pitch, from_pitch, width, height}, kind, stream);
+    return enqueue_copy(__func__, (Copy){to, from, to_pitch, from_pitch, width, .height = height}, kind, stream);
 }

@@ -14,7 +14,7 @@ typedef struct {
     bool unified;
     int driver;   /* the CUDA version that it supports; 0: there is none */
     size_t cudnn; /* its version; 0: there is none */
-    bool idle;    /* nothing is computed, so that real sizes take no time */
+    bool idle;    /* nothing is computed and all memory reads as zeros, so that real sizes take no time */
 } Machine;
 
 typedef enum {
