@@ -62,7 +62,7 @@ static cublasStatus_t describe(Plan *plan, const Matmul *matmul)
     TRY(cublasLtMatrixLayoutCreate(&plan->in, data_type(matmul->encoding), columns, rows, columns));
     TRY(cublasLtMatrixLayoutCreate(&plan->out, data_type(encoding_of(matmul->out.type)), outputs, rows, outputs));
 
-    /* NVIDIA_TF32_OVERRIDE can bring TF32 into any but the pedantic type. */
+    /* Only the pedantic type is true F32 whatever the environment says. */
     cublasComputeType_t compute = matmul->encoding == ENCODING_F32 ? CUBLAS_COMPUTE_32F_PEDANTIC : CUBLAS_COMPUTE_32F;
     TRY(cublasLtMatmulDescCreate(&plan->operation, compute, CUDA_R_32F));
     TRY(SET_OPERATION(plan, TRANSA, int32_t, CUBLAS_OP_T));

@@ -1,3 +1,56 @@
 subdir('emulator')
 subdir('kernels')
 subdir('stand_in')
+
+emulated_args = ['-DEMULATED_MODULE="@0@"'.format(emulated_gpu.full_path()), '-DHAS_CUDNN=@0@'.format(has_cudnn.to_int())]
+emulated_test_dep = declare_dependency(
+  link_with: [
+    static_library('emulated-support', 'emulated.c', 'real_size.c', c_args: emulated_args, dependencies: engine_test_dep),
+    emulated_gpu,
+  ],
+  compile_args: emulated_args,
+  dependencies: [engine_test_dep, cuda_headers_dep],
+)
+quick = {'protocol': 'tap', 'suite': 'gpu', 'timeout': 600}
+long = {'protocol': 'tap', 'suite': 'long', 'timeout': 3600}
+
+foreach name : ['faults', 'memory', 'operations']
+  program = executable('test-' + name, f'test_@name@.c', dependencies: emulated_test_dep)
+  test('cuda-' + name, program, env: test_env, kwargs: quick)
+  if name == 'faults'
+    test('cuda-faults-anywhere', program, args: ['-m', 'thorough', '-p', '/anywhere'], env: test_env, kwargs: long)
+  endif
+endforeach
+
+stub_driver = toolkit / 'lib64' / 'stubs' / 'libcuda.so'
+if has_cudnn and import('fs').exists(stub_driver)
+  program = executable('test-cudnn', 'test_cudnn.c',
+    c_args: '-DSTUB_DRIVER="@0@"'.format(stub_driver),
+    dependencies: emulated_test_dep,
+  )
+  # cuDNN keeps its caches to the end.
+  cudnn_env = environment({'ASAN_OPTIONS': 'detect_leaks=0'})
+  cudnn_env.append('LD_LIBRARY_PATH', toolkit_libraries)
+  test('cuda-cudnn', program, env: cudnn_env, kwargs: quick)
+  test('cuda-cudnn-every-target', program, args: ['-m', 'thorough'], env: cudnn_env, kwargs: long)
+endif
+
+# The engine's own tests, with the emulated GPU as their device.
+foreach gpu, settings : {'blackwell': '', 'hopper': '', 'ampere': 'cudnn-attention,cudnn-conv'}
+  on_gpu = {
+    'env': {
+      'NVFP4_CUDA_MODULE': emulated_gpu.full_path(),
+      'NVFP4_EMULATED_GPU': gpu,
+      'NVFP4_CUDA_DISABLE': settings,
+      'NVFP4_TEST_DEVICE': 'cuda',
+      'XDG_CACHE_HOME': meson.current_build_dir() / 'cache',
+      'G_DEBUG': 'fatal-warnings',
+    },
+    'depends': emulated_gpu,
+  }
+  test('cuda-parity-' + gpu, engine_tests['cosmos3'], kwargs: on_gpu + long)
+  if gpu == 'blackwell'
+    test('cuda-parity', engine_tests['cosmos3'], args: ['-p', '/distilled-video'], kwargs: on_gpu + quick)
+    test('cuda-jobs', engine_tests['jobs'], args: ['-s', '/thread-counts'], kwargs: on_gpu + long)
+  endif
+endforeach

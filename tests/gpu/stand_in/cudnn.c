@@ -57,17 +57,6 @@ static const struct {
 };
 enum { SCHEMA_SIZE = sizeof schema / sizeof *schema };
 
-/* The module is linked with --wrap=dlopen, and finds cuDNN in itself. */
-void *real_dlopen(const char *name, int flags) __asm__("__real_dlopen");
-void *wrapped_dlopen(const char *name, int flags) __asm__("__wrap_dlopen");
-
-void *wrapped_dlopen(const char *name, int flags)
-{
-    Dl_info self;
-    REQUIRE(!strcmp(name, "libcudnn.so.9") && dladdr(schema, &self));
-    return real_dlopen(machine.cudnn ? self.dli_fname : "libcudnn.so.absent", flags);
-}
-
 const Attribute *find_attribute(const Node *node, cudnnBackendAttributeName_t name)
 {
     for (int i = 0; i < node->attribute_count; i++)
@@ -89,27 +78,27 @@ static const char *kind_of(const Node *operation)
     return !operation ? NULL : operation->type == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR ? "attention" : "conv";
 }
 
-STAND_IN_API size_t cudnnGetVersion(void)
+size_t cudnnGetVersion(void)
 {
     return machine.cudnn;
 }
 
-STAND_IN_API size_t cudnnGetCudartVersion(void)
+size_t cudnnGetCudartVersion(void)
 {
     return 13000;
 }
 
-STAND_IN_API const char *cudnnGetErrorString(cudnnStatus_t status)
+const char *cudnnGetErrorString(cudnnStatus_t status)
 {
     return status == CUDNN_STATUS_NOT_SUPPORTED ? "CUDNN_STATUS_NOT_SUPPORTED" : "CUDNN_STATUS_INTERNAL_ERROR";
 }
 
-STAND_IN_API void cudnnGetLastErrorString(char *message, size_t size)
+void cudnnGetLastErrorString(char *message, size_t size)
 {
     snprintf(message, size, "as a stand-in");
 }
 
-STAND_IN_API cudnnStatus_t cudnnCreate(cudnnHandle_t *handle)
+cudnnStatus_t cudnnCreate(cudnnHandle_t *handle)
 {
     ENTER;
     REQUIRE(current_gpu >= 0);
@@ -121,20 +110,20 @@ STAND_IN_API cudnnStatus_t cudnnCreate(cudnnHandle_t *handle)
     return status;
 }
 
-STAND_IN_API cudnnStatus_t cudnnDestroy(cudnnHandle_t handle)
+cudnnStatus_t cudnnDestroy(cudnnHandle_t handle)
 {
     ENTER;
     free_object(handle);
     return CUDNN_STATUS_SUCCESS;
 }
 
-STAND_IN_API cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream)
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream)
 {
     handle->stream = stream;
     return CUDNN_STATUS_SUCCESS;
 }
 
-STAND_IN_API cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
                                                         cudnnBackendDescriptor_t *descriptor)
 {
     ENTER;
@@ -144,7 +133,7 @@ STAND_IN_API cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorTy
     return status;
 }
 
-STAND_IN_API cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor)
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor)
 {
     ENTER;
     REQUIRE(!((Node *)descriptor)->running);
@@ -159,7 +148,7 @@ static size_t size_of(cudnnBackendAttributeType_t type)
     return wide ? 8 : type == CUDNN_TYPE_BOOLEAN ? 1 : 4;
 }
 
-STAND_IN_API cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
                                                     cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                                                     int64_t count, const void *values)
 {
@@ -180,7 +169,7 @@ STAND_IN_API cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t des
     return CUDNN_STATUS_SUCCESS;
 }
 
-STAND_IN_API cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor)
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor)
 {
     ENTER;
     Node *node = descriptor;
@@ -204,7 +193,7 @@ static void fill(Node *node, cudnnBackendDescriptorType_t type, const Node *sour
     *node = (Node){type, .finalized = true, .operation = source->operation, .engine = engine};
 }
 
-STAND_IN_API cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
                                                     cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                                                     int64_t room, int64_t *count, void *values)
 {
@@ -234,7 +223,7 @@ STAND_IN_API cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t des
     return CUDNN_STATUS_SUCCESS;
 }
 
-STAND_IN_API cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan_descriptor,
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan_descriptor,
                                                cudnnBackendDescriptor_t pack_descriptor)
 {
     ENTER;
@@ -246,4 +235,36 @@ STAND_IN_API cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBacken
     if (status_of(mishap) == CUDNN_STATUS_SUCCESS)
         enqueue_graph(handle->stream, plan, pack, mishap);
     return status_of(mishap);
+}
+
+/* The module is linked with --wrap for these two. Exporting cuDNN's names instead would capture the calls that the real
+ * one makes to itself, in a process that has both. */
+void *real_dlopen(const char *name, int flags) __asm__("__real_dlopen");
+void *wrapped_dlopen(const char *name, int flags) __asm__("__wrap_dlopen");
+void *wrapped_dlsym(void *library, const char *name) __asm__("__wrap_dlsym");
+
+void *wrapped_dlopen(const char *name, int flags)
+{
+    REQUIRE(!strcmp(name, "libcudnn.so.9"));
+    return real_dlopen(machine.cudnn ? NULL : "libcudnn.so.absent", flags);
+}
+
+void *wrapped_dlsym(void *library, const char *name)
+{
+#define OFFER(function) if (!strcmp(name, #function)) return (void *)(function)
+    (void)library;
+    OFFER(cudnnGetVersion);
+    OFFER(cudnnGetCudartVersion);
+    OFFER(cudnnGetErrorString);
+    OFFER(cudnnGetLastErrorString);
+    OFFER(cudnnCreate);
+    OFFER(cudnnDestroy);
+    OFFER(cudnnSetStream);
+    OFFER(cudnnBackendCreateDescriptor);
+    OFFER(cudnnBackendDestroyDescriptor);
+    OFFER(cudnnBackendSetAttribute);
+    OFFER(cudnnBackendGetAttribute);
+    OFFER(cudnnBackendFinalize);
+    OFFER(cudnnBackendExecute);
+    broken_rule(__func__, "a function that it has");
 }

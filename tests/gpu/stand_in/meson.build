@@ -7,7 +7,7 @@ emulated_gpu = shared_library('nvfp4-cuda-emulated',
   name_prefix: '',
   link_whole: cuda_host,
   dependencies: [cuda_emulated_kernels_dep, kernels_dep, dependency('dl')],
-  link_args: '-Wl,--wrap=dlopen',
+  link_args: '-Wl,--wrap=dlopen,--wrap=dlsym',
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=3'],
 )

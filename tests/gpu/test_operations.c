@@ -1,0 +1,227 @@
+/* The whole back end against the reference, on each of its paths. */
+#include "check/trial.h"
+#include "cuda/backend.h"
+#include "emulated.h"
+#include "parity.h"
+#include "reference/reference.h"
+
+/* rows, outputs, columns: two weights in one call, of which only the second is made for FP4 inputs */
+static Op build_mixed_linear(Trial *trial, const int *sizes)
+{
+    trial_omit_padding(trial);
+    LinearOp op = {trial_input(trial, TYPE_BF16, 1, SHAPE(sizes[0], sizes[2])), .quantize = trial_quantize(trial)};
+    for (int i = 0; i < 2; i++) {
+        Weight *weight = trial_weight(trial, ENCODING_NVFP4, sizes[1], sizes[2]);
+        weight->fp4_activations = i;
+        Tensor out = trial_output(trial, TYPE_BF16, SHAPE(sizes[0], sizes[1]));
+        op.projections[i] = (Projection){weight, out, .residual = out};
+    }
+    return (Op){OP_LINEAR, .linear = op};
+}
+
+/* frames, height, width, channels, stride. */
+static Op build_large_conv(Trial *trial, const int *sizes)
+{
+    int stride = sizes[4];
+    ConvOp op = {trial_input(trial, TYPE_BF16, 1, 4, (int64_t[]){sizes[0], sizes[1], sizes[2], sizes[3]}),
+                 .taps = {2, 3, 1}, .stride = {stride, stride, 1}, .padding = {1, 0}};
+    op.out = trial_output(trial, TYPE_BF16, SHAPE(divide_up(sizes[0], stride), divide_up(sizes[1], stride), sizes[2], 4));
+    op.residual = op.out;
+    op.weight = trial_weight(trial, ENCODING_BF16, 4, 6L * sizes[3]);
+    return (Op){OP_CONV, .conv = op};
+}
+
+/* Large enough to go in several parts on a GPU with one multiprocessor. */
+static const CheckCase split_cases[] = {
+    {"linear/two-groups", build_mixed_linear, {FP4_GROUP_ROWS + 3, 64, 32}},
+    {"conv/row-bands", build_large_conv, {1, 131, 300, 1, 1}},
+    {"conv/frame-bands", build_large_conv, {21, 9, 400, 1, 2}},
+    {0},
+};
+
+static Device *open_device(Fixture *f)
+{
+    g_autoptr(GError) error = NULL;
+    Device *device = device_open_unchecked(f->context, f->request, &error);
+    g_assert_no_error(error);
+    return device;
+}
+
+static void assert_passes(Device *device, const CheckCase *check)
+{
+    Verdict verdict = check_case(device, check, 2);
+    if (!verdict.passed)
+        g_error("%s: %s (error %g) %s", check->name, verdict.problem, verdict.error, device->fault);
+}
+
+static void test_cases(Fixture *f, gconstpointer paths)
+{
+    Device *device = open_device(f);
+    device->paths &= GPOINTER_TO_UINT(paths);
+    for (const CheckCase *check = check_cases; check->name; check++)
+        assert_passes(device, check);
+    for (const CheckCase *check = split_cases; check->name; check++)
+        assert_passes(device, check);
+    g_assert_cmpuint(device->paths_taken, ==, device->paths);
+    g_assert_cmpstr(f->notices->str, ==, "");
+    device->close(device);
+}
+
+static void test_generations(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    for (int major = 8; major <= 12; major++) {
+        stand_in_machine()->major = major;
+        Device *device = open_device(f);
+        g_assert_cmpint(device_quantize(device), ==, major >= 10 ? QUANTIZE_FP4 : QUANTIZE_NONE);
+        assert_passes(device, &(CheckCase){"linear/mixed", build_mixed_linear, {5, 24, 48}});
+        g_assert_cmpuint(device->paths_taken, ==, major >= 10 ? PATH_FP4 : 0);
+        device->close(device);
+        restart(f);
+    }
+}
+
+/* Each prompt brings new shapes, and a live pipeline runs for days. */
+static void test_plans_are_bounded(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    stand_in_machine()->idle = true;
+    Device *device = open_device(f);
+    uintptr_t memory = device->allocate(device, 1 << 20);
+    const Weight weight = {(void *)memory, ENCODING_BF16, 8, .columns = 8};
+    long objects = 0;
+    for (int rows = 1; rows <= 400; rows++) {
+        Op op = {OP_LINEAR, .linear = {tensor_dense(memory, TYPE_BF16, SHAPE(rows, 8)), .projections = {{&weight}}}};
+        op.linear.projections[0].out = tensor_dense(memory + (1 << 16), TYPE_BF16, SHAPE(rows, 8));
+        device->run(device, &op, memory + (1 << 17));
+        objects = rows == 300 ? stand_in_counts()->objects : objects;
+    }
+    g_assert_true(device_ok(device, NULL));
+    g_assert_cmpint(stand_in_counts()->objects, ==, objects);
+    device->free(device, memory, 1 << 20);
+    device->close(device);
+}
+
+/* This is all that a cancel has to wait for. */
+static void test_queue_is_bounded(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    Device *device = open_device(f);
+    uintptr_t memory = device->allocate(device, 4);
+    for (int i = 0; i < 3 * QUEUE_DEPTH; i++)
+        device->run(device, &(Op){OP_COMBINE, .combine.out = tensor_dense(memory, TYPE_F32, SHAPE(1))}, 0);
+    g_assert_cmpint(stand_in_counts()->longest_queue, ==, QUEUE_DEPTH);
+    device->free(device, memory, 4);
+    device->close(device);
+}
+
+static void test_large_transfers(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    enum { COUNT = (2 * STAGE_SIZE + 1000) / 4 };
+    Device *device = open_device(f);
+    Tensor tensor = tensor_dense(device->allocate(device, 4L * COUNT), TYPE_I32, SHAPE(COUNT));
+    int32_t *values = device->map(device, tensor, true);
+    for (int i = 0; i < COUNT; i++)
+        values[i] = i;
+    device->unmap(device, tensor, true);
+    for (int i = 0; i < COUNT; i += COUNT / 7) {
+        Tensor one = tensor_slice(tensor, 0, COUNT - 1 - i, 1);
+        g_assert_cmpint(*(int32_t *)device->map(device, one, false), ==, COUNT - 1 - i);
+        device->unmap(device, one, false);
+    }
+    device->free(device, tensor.address, 4L * COUNT);
+    device->close(device);
+}
+
+/* One rounding that goes the other way moves an FP4 value by a whole step, so whole models drift apart. Instead each
+ * linear of a model is repeated by the reference, on a copy of the GPU's memory. */
+static struct {
+    Device gpu; /* as it was */
+    Tensor memory;
+    int fp4_layers;
+} shadow;
+
+static uintptr_t note_allocation(Device *device, size_t size)
+{
+    shadow.memory = tensor_dense(shadow.gpu.allocate(device, size), TYPE_U8, SHAPE((int64_t)size));
+    return shadow.memory.address;
+}
+
+static void *copy_memory(Device *device)
+{
+    void *copy = g_memdup2(device->map(device, shadow.memory, false), shadow.memory.shape[0]);
+    device->unmap(device, shadow.memory, false);
+    return copy;
+}
+
+static char *in_copy(const void *copy, const void *address)
+{
+    return address ? (char *)copy + ((uintptr_t)address - shadow.memory.address) : NULL;
+}
+
+static Tensor tensor_in_copy(const void *copy, Tensor tensor)
+{
+    tensor.address = (uintptr_t)in_copy(copy, (void *)tensor.address);
+    return tensor;
+}
+
+static float *values_of(Tensor tensor)
+{
+    float *values = g_new(float, tensor_count(tensor));
+    reference_combine(&(CombineOp){tensor_dense((uintptr_t)values, TYPE_F32, 2, tensor.shape), {{1, tensor}}});
+    return values;
+}
+
+static void run_with_shadow(Device *device, const Op *op, uintptr_t workspace)
+{
+    gboolean repeat = op->kind == OP_LINEAR && op->linear.quantize == QUANTIZE_FP4;
+    g_autofree void *before = repeat ? copy_memory(device) : NULL;
+    shadow.gpu.run(device, op, workspace);
+    g_autofree void *after = repeat ? copy_memory(device) : NULL;
+    for (int i = 0; repeat && i < projection_count(&op->linear); i++) {
+        const Projection *p = &op->linear.projections[i];
+        Weight weight = *p->weight;
+        weight.data = in_copy(before, weight.data);
+        weight.block_scales = in_copy(before, weight.block_scales);
+        weight.input_scale.data = in_copy(before, weight.input_scale.data);
+        weight.bias.data = in_copy(before, weight.bias.data);
+        const Projection twin = {&weight, tensor_in_copy(before, p->out), .residual = tensor_in_copy(before, p->residual)};
+        reference_linear(&(LinearOp){tensor_in_copy(before, op->linear.in), {twin}, QUANTIZE_FP4});
+        g_autofree float *want = values_of(twin.out), *got = values_of(tensor_in_copy(after, p->out));
+        g_assert_cmpfloat(relative_error(got, want, tensor_count(p->out)), <, 0.006);
+        shadow.fp4_layers += weight.fp4_activations;
+    }
+}
+
+static void test_w4a4_model(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    nvfp4_request_set_steps(f->request, 0);
+    nvfp4_request_set_frames(f->request, 1);
+    Device *device = open_device(f);
+    shadow.gpu = *device;
+    device->allocate = note_allocation;
+    device->run = run_with_shadow;
+
+    nvfp4_request_set_precision(f->request, NVFP4_PRECISION_EXACT);
+    g_assert_true(run_on(f, COSMOS3 "/distilled", device, NULL));
+    nvfp4_request_set_precision(f->request, NVFP4_PRECISION_AUTO);
+    nvfp4_request_set_steps(f->request, 1);
+    g_assert_true(run_on(f, COSMOS3 "/nano", device, NULL)); /* its weights are for BF16 inputs */
+    g_assert_false(device->paths_taken & PATH_FP4);
+
+    nvfp4_request_set_steps(f->request, 0);
+    g_assert_true(run_on(f, COSMOS3 "/distilled", device, NULL));
+    g_assert_true(device->paths_taken & PATH_FP4);
+    g_assert_cmpint(shadow.fp4_layers, >, 50);
+    device->close(device);
+}
+
+int main(int argc, char **argv)
+{
+    emulated_test_init(&argc, &argv);
+    add_test("/cases/fallbacks", GUINT_TO_POINTER(0), test_cases);
+    add_test("/cases/libraries", GUINT_TO_POINTER(ALL_PATHS), test_cases);
+    add_test("/generations", NULL, test_generations);
+    add_test("/bounded/plans", NULL, test_plans_are_bounded);
+    add_test("/bounded/queue", NULL, test_queue_is_bounded);
+    add_test("/large-transfers", NULL, test_large_transfers);
+    add_test("/w4a4-model", NULL, test_w4a4_model);
+    return g_test_run();
+}
