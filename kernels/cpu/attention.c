@@ -3,7 +3,7 @@
 
 #include "cpu/kernels.h"
 
-enum { BLOCK_ROWS = 768, MAX_BLOCK_KEYS = 256 };
+enum { BLOCK_ROWS = 1026, MAX_BLOCK_KEYS = 512 };
 
 typedef struct {
     Cpu *cpu;

@@ -73,6 +73,15 @@ static void point_taps(const Task *task, const float **rows, int64_t y, int64_t 
     }
 }
 
+/* Whether all the taps of the tile at (y, x) fall within the picture, and its pixels are on one line. */
+static bool is_interior(const ConvOp *op, int64_t y, int64_t x)
+{
+    int64_t top = y * op->stride[1] - op->padding[0], left = x * op->stride[2] - op->padding[1];
+    return top >= 0 && top + op->taps[1] <= op->in.shape[1] << op->upsample && left >= 0 &&
+           left + (TILE_ROWS - 1) * op->stride[2] + op->taps[2] <= op->in.shape[2] << op->upsample &&
+           x + TILE_ROWS <= op->out.shape[2];
+}
+
 static void start_outputs(const Task *task)
 {
     const ConvOp *op = task->op;
@@ -103,10 +112,19 @@ static void add_channels(const Task *task, float *panels, int64_t channel, int c
 
     const float *rows[MAX_TAPS * TILE_ROWS];
     Tile tile = {rows, .spans = taps - skipped, .depth = channels, .out_stride = op->out.stride[2], .accumulate = true};
+    /* From one interior tile to the next on its line, every pointer moves alike. */
+    bool alike = !op->history.rank || op->history.stride[2] == op->in.stride[2], after_interior = false;
+    int64_t advance = (TILE_ROWS * op->stride[2] >> op->upsample) * op->in.stride[2];
     for (int64_t pixel = task->first_pixel; pixel < task->end_pixel; pixel += tile.row_count) {
         int64_t y = pixel / op->out.shape[2], x = pixel % op->out.shape[2];
         tile.row_count = (int)min64(TILE_ROWS, task->end_pixel - pixel);
-        point_taps(task, rows, y, x, channel);
+        bool interior = is_interior(op, y, x);
+        if (alike && after_interior && interior && x > 0)
+            for (int i = 0; i < tile.spans * TILE_ROWS; i++)
+                rows[i] += advance;
+        else
+            point_taps(task, rows, y, x, channel);
+        after_interior = interior;
         for (int c = 0; c < task->outputs; c += panel) {
             tile.panel = panels + c * depth + skipped * channels * panel;
             tile.out = output_at(task, &op->out, y, x) + c;

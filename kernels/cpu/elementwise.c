@@ -91,6 +91,11 @@ static float *plane_at(const Tensor *tensor, int64_t plane)
                      plane / tensor->shape[1] * tensor->stride[0] + plane % tensor->shape[1] * tensor->stride[1]);
 }
 
+static bool is_dense_plane(const Tensor *tensor)
+{
+    return tensor->stride[3] == 1 && tensor->stride[2] == tensor->shape[3];
+}
+
 static void combine_plane(const Rows *rows, int64_t plane)
 {
     enum { RUN = 256 };
@@ -102,6 +107,10 @@ static void combine_plane(const Rows *rows, int64_t plane)
         planes[t] = plane_at(&op->terms[t].tensor, plane);
     float *out_plane = plane_at(out, plane);
 
+    if (terms == 1 && op->terms[0].factor == 1 && is_dense_plane(out) && is_dense_plane(&op->terms[0].tensor)) {
+        memmove(out_plane, planes[0], out->shape[2] * out->shape[3] * sizeof(float));
+        return;
+    }
     for (int64_t line = 0; line < out->shape[2]; line++)
         for (int64_t first = 0; first < out->shape[3]; first += RUN) {
             float sums[RUN];

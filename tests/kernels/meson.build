@@ -1,2 +1,2 @@
-checkasm = executable('checkasm', 'checkasm.c', dependencies: [kernels_dep, gio_dep])
+checkasm = executable('checkasm', 'checkasm.c', dependencies: kernels_dep)
 test('checkasm', checkasm, protocol: 'tap', suite: 'kernels', timeout: 600)
