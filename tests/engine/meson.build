@@ -10,3 +10,8 @@ foreach name : ['cosmos3', 'files', 'jobs', 'requests', 'sampling']
   engine_tests += {name: executable('test-' + name, f'test_@name@.c', dependencies: engine_test_dep)}
   test('engine-' + name, engine_tests[name], env: test_env, protocol: 'tap', suite: 'engine', timeout: 600)
 endforeach
+
+test('exported-symbols', find_program('sh'),
+  args: ['-c', '"$1" "$2" "$3" | diff -u "$4" -', 'sh', files('symbols'), libnvfp4, gst_plugin, files('symbols.txt')],
+  suite: 'engine',
+)
