@@ -7,6 +7,10 @@ element_test_deps = [
   cc.find_library('m', required: false),
 ]
 
+# Before 2.76, GLib's own allocator hides leaked buffers and events from LeakSanitizer.
+element_env = test_env
+element_env.set('G_SLICE', 'always-malloc')
+
 element_support = static_library('element-support', 'support.c', dependencies: element_test_deps)
 
 foreach name : ['caps', 'files', 'lifecycle', 'messages', 'pools', 'properties', 'stream']
@@ -20,7 +24,7 @@ foreach name : ['caps', 'files', 'lifecycle', 'messages', 'pools', 'properties',
       dependencies: element_test_deps,
     ),
     depends: gst_plugin,
-    env: test_env,
+    env: element_env,
     protocol: 'tap',
     suite: 'element',
     timeout: 600,
@@ -31,7 +35,7 @@ print_interface = executable('interface', 'interface.c', link_with: element_supp
 test('element-interface', find_program('sh'),
   args: ['-c', '"$1" | diff -u "$2" -', 'sh', print_interface, files('interface.txt')],
   depends: gst_plugin,
-  env: test_env,
+  env: element_env,
   suite: 'element',
   timeout: 600,
 )
