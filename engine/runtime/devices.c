@@ -45,9 +45,9 @@ static char *describe_gpu(const GpuInfo *info)
 GPtrArray *devices_list(Nvfp4Context *context)
 {
     GPtrArray *list = g_ptr_array_new_with_free_func(free_info);
-    add_info(list, (DeviceInfo){g_strdup("cpu"),
-                                g_strdup_printf("%u processors, %s", g_get_num_processors(), isa_name(isa_detect())),
-                                TRUE});
+    add_info(list,
+             (DeviceInfo){g_strdup("cpu"),
+                          g_strdup_printf("%u processors, %s", g_get_num_processors(), isa_name(isa_detect())), TRUE});
     g_autoptr(GError) absence = NULL;
     int count = gpus_count(&context->gpus, &absence);
     if (absence)
@@ -77,7 +77,8 @@ static gboolean read_allowed_paths(unsigned *paths, GError **error)
             path <<= 1;
         if (!(path & ALL_PATHS))
             return fail(error, NVFP4_ERROR_BAD_SETTING,
-                        "NVFP4_CUDA_DISABLE names \"%.80s\". Use a list of fp4, cudnn-attention and cudnn-conv.", *name);
+                        "NVFP4_CUDA_DISABLE names \"%.80s\". Use a list of fp4, cudnn-attention and cudnn-conv.",
+                        *name);
         *paths &= ~path;
     }
     return TRUE;

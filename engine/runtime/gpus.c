@@ -47,7 +47,8 @@ static char *find_module(GError **error)
     /* The module brings in half a gigabyte of libraries, which a machine without a driver is spared. */
     void *driver = load_for_good("libcuda.so.1");
     if (!driver) {
-        fail(error, NVFP4_ERROR_NOT_FOUND, "There is no NVIDIA driver. With an NVIDIA GPU, install version 580 or later.");
+        fail(error, NVFP4_ERROR_NOT_FOUND,
+             "There is no NVIDIA driver. With an NVIDIA GPU, install version 580 or later.");
         return NULL;
     }
     dlclose(driver);

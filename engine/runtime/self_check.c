@@ -76,9 +76,10 @@ gboolean self_check(OpenGpu *gpu, const Nvfp4Request *request, unsigned *paths, 
         if (!failure)
             continue;
         *paths &= ~subject->path;
-        request_notify(request, NVFP4_NOTICE_WARNING,
-                       "The %s path failed its self-check (%s). Using %s instead, which is slower. This is on %s. " ADVICE,
-                       path_name(subject->path), failure, subject->replacement, gpu->info.identity);
+        request_notify(
+            request, NVFP4_NOTICE_WARNING,
+            "The %s path failed its self-check (%s). Using %s instead, which is slower. This is on %s. " ADVICE,
+            path_name(subject->path), failure, subject->replacement, gpu->info.identity);
     }
     return TRUE;
 }

@@ -9,14 +9,13 @@ enum { DNN_MAX_WIDTH = 128 }; /* what it takes on every GPU */
 void describe_attention(const AttentionOp *op, char shape[MESSAGE_SIZE])
 {
     const Tensor *queries = &op->queries, *keys = &op->segments[0].keys, *values = &op->segments[0].values;
-    explain(shape,
-            "%s%s attention of %" PRId64 " queries to %" PRId64 " keys, with %" PRId64 "/%" PRId64 " heads of %" PRId64
-            " and strides %" PRId64 "/%" PRId64 ", %" PRId64 "/%" PRId64 ", %" PRId64 "/%" PRId64 ", %" PRId64
-            "/%" PRId64,
-            op->causal ? "causal " : "", queries->type == TYPE_F32 ? "F32" : "BF16", queries->shape[0], key_count(op),
-            queries->shape[1], keys->shape[1], queries->shape[2], queries->stride[0], queries->stride[1],
-            keys->stride[0], keys->stride[1], values->stride[0], values->stride[1], op->out.stride[0],
-            op->out.stride[1]);
+    explain(
+        shape,
+        "%s%s attention of %" PRId64 " queries to %" PRId64 " keys, with %" PRId64 "/%" PRId64 " heads of %" PRId64
+        " and strides %" PRId64 "/%" PRId64 ", %" PRId64 "/%" PRId64 ", %" PRId64 "/%" PRId64 ", %" PRId64 "/%" PRId64,
+        op->causal ? "causal " : "", queries->type == TYPE_F32 ? "F32" : "BF16", queries->shape[0], key_count(op),
+        queries->shape[1], keys->shape[1], queries->shape[2], queries->stride[0], queries->stride[1], keys->stride[0],
+        keys->stride[1], values->stride[0], values->stride[1], op->out.stride[0], op->out.stride[1]);
 }
 
 /* Our kernel is one candidate with no state, so that it too is checked at each real size. */
@@ -33,7 +32,9 @@ static Outcome execute_own(Gpu *gpu, void *state, const void *arguments, char wh
     (void)state;
     cudaError_t status = launch_attention(arguments, gpu->stream);
     explain(why, "%s", cudaGetErrorString(status));
-    return status == cudaSuccess ? OUTCOME_DONE : status == cudaErrorMemoryAllocation ? OUTCOME_NO_MEMORY : OUTCOME_REFUSED;
+    return status == cudaSuccess                 ? OUTCOME_DONE
+           : status == cudaErrorMemoryAllocation ? OUTCOME_NO_MEMORY
+                                                 : OUTCOME_REFUSED;
 }
 
 static const Routine own_routine = {

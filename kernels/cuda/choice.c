@@ -126,10 +126,10 @@ static bool execute(Cuda *cuda, Choice *choice, const Call *call)
 
 static bool copy(Cuda *cuda, uintptr_t to, uintptr_t from, size_t size)
 {
-    return !size || cuda_check(cuda,
-                               cudaMemcpyAsync((void *)to, (void *)from, size, cudaMemcpyDeviceToDevice,
-                                               cuda->gpu->stream),
-                               "copy memory");
+    return !size ||
+           cuda_check(cuda,
+                      cudaMemcpyAsync((void *)to, (void *)from, size, cudaMemcpyDeviceToDevice, cuda->gpu->stream),
+                      "copy memory");
 }
 
 /* As opposed to the errors of a GPU that has gone, overheated or timed out. */

@@ -7,9 +7,9 @@
 enum { BAND_BYTES_PER_MULTIPROCESSOR = 1 << 20, PATCH_ROW_MULTIPLE = 128 };
 
 typedef struct {
-    Tensor filter;     /* [outputs, taps, channels], padded */
-    int64_t band[3];   /* the frames, rows and columns that cuDNN makes at once */
-    int64_t pixels;    /* that a product makes at once */
+    Tensor filter;   /* [outputs, taps, channels], padded */
+    int64_t band[3]; /* the frames, rows and columns that cuDNN makes at once */
+    int64_t pixels;  /* that a product makes at once */
     uintptr_t in, sums, end;
 } Layout;
 

@@ -37,7 +37,8 @@ static bool start(Dnn *dnn, cudaStream_t stream, char why[MESSAGE_SIZE])
     cudnnStatus_t status = dnn->create_handle(&dnn->handle);
     if (status == CUDNN_STATUS_SUCCESS && (status = dnn->set_stream(dnn->handle, stream)) != CUDNN_STATUS_SUCCESS)
         dnn->destroy_handle(dnn->handle);
-    return status == CUDNN_STATUS_SUCCESS || explain(why, "cuDNN does not start (%s). " REMEDY, dnn->error_name(status));
+    return status == CUDNN_STATUS_SUCCESS ||
+           explain(why, "cuDNN does not start (%s). " REMEDY, dnn->error_name(status));
 }
 
 Dnn *dnn_open(cudaStream_t stream, char why[MESSAGE_SIZE])
@@ -71,8 +72,7 @@ void dnn_device_json(Dnn *dnn, char *json, size_t size)
     const cudnnBackendAttributeName_t name = CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION;
     int64_t length = 0;
     if (graph.status == CUDNN_STATUS_SUCCESS &&
-        dnn->get(properties, name, CUDNN_TYPE_CHAR, 0, &length, NULL) == CUDNN_STATUS_SUCCESS &&
-        length < (int64_t)size)
+        dnn->get(properties, name, CUDNN_TYPE_CHAR, 0, &length, NULL) == CUDNN_STATUS_SUCCESS && length < (int64_t)size)
         dnn->get(properties, name, CUDNN_TYPE_CHAR, length, &length, memset(json, 0, size));
     if (properties)
         dnn->destroy(properties);

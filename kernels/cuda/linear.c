@@ -115,7 +115,8 @@ static int64_t project_in_fp4(Linear *linear, int index)
             .weight = {in_place ? (uintptr_t)weight->data : swizzled.codes, swizzled.scales},
             .columns = columns,
             .out = tensor_dense(scratch->sums, p->out.type, SHAPE(rows, outputs)),
-            .device_alpha = scratch->scalars + offsetof(Fp4Scalars, alpha) + index * sizeof(((Fp4Scalars *)0)->alpha[0]),
+            .device_alpha =
+                scratch->scalars + offsetof(Fp4Scalars, alpha) + index * sizeof(((Fp4Scalars *)0)->alpha[0]),
         };
         if (!quantize_group(linear, weight, first, (Fp4Matrix){scratch->in, scratch->in_scales, rows, columns}) ||
             !project_group(linear, p, first, matmul))

@@ -159,7 +159,8 @@ static void free_plan(void *state)
 }
 
 #define MATMUL_ROUTINE                                                                                                 \
-    .provider = "cuBLASLt", .plan = plan_matmul, .execute = execute_matmul, .free = free_plan, .measure = spot_check_matmul
+    .provider = "cuBLASLt", .plan = plan_matmul, .execute = execute_matmul, .free = free_plan,                         \
+    .measure = spot_check_matmul
 
 static const Routine routines[] = {
     [ENCODING_F32] = {MATMUL_ROUTINE, .tolerance = F32_TOLERANCE},

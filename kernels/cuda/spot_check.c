@@ -44,7 +44,8 @@ static void *allocate(Cuda *cuda, size_t size)
 /* Reads rows of `count` values, `stride` elements apart. */
 static void fetch(Cuda *cuda, float *values, uintptr_t address, Type type, int64_t count, int64_t rows, int64_t stride)
 {
-    if (!cuda_works(cuda) || !cuda_download(cuda, values, address, count * type_size(type), rows, stride * type_size(type)))
+    if (!cuda_works(cuda) ||
+        !cuda_download(cuda, values, address, count * type_size(type), rows, stride * type_size(type)))
         return;
     for (int64_t i = rows * count - 1; type == TYPE_BF16 && i >= 0; i--) /* backwards, as it widens in place */
         values[i] = plain_value(values, ENCODING_BF16, i);
@@ -59,7 +60,8 @@ static void fetch_fp4_row(Cuda *cuda, float *values, Operand operand, int64_t co
 {
     enum { TILE_SIZE = SCALE_TILE_ROWS * SCALE_TILE_BLOCKS };
     int64_t tiles = divide_up(columns / NVFP4_BLOCK, SCALE_TILE_BLOCKS), within = row % SCALE_TILE_ROWS;
-    uintptr_t first_scale = operand.scales + row / SCALE_TILE_ROWS * tiles * TILE_SIZE + within % 32 * 16 + within / 32 * 4;
+    uintptr_t first_scale =
+        operand.scales + row / SCALE_TILE_ROWS * tiles * TILE_SIZE + within % 32 * 16 + within / 32 * 4;
     uint8_t *codes = allocate(cuda, columns / 2 + tiles * SCALE_TILE_BLOCKS);
     if (codes && cuda_download(cuda, codes, operand.values + row * columns / 2, columns / 2, 1, 0) &&
         cuda_download(cuda, codes + columns / 2, first_scale, SCALE_TILE_BLOCKS, tiles, TILE_SIZE)) {
@@ -110,7 +112,8 @@ static void add_dot(Tally *tally, float found, const float *a, const float *b, i
 static double check_product(Cuda *cuda, const Matmul *matmul, const WindowConv *conv)
 {
     int64_t columns = matmul->columns, outputs = matmul->out.shape[1];
-    int row_samples = (int)min64(SAMPLES, matmul->used_rows), output_samples = (int)min64(SAMPLES, matmul->used_outputs);
+    int row_samples = (int)min64(SAMPLES, matmul->used_rows),
+        output_samples = (int)min64(SAMPLES, matmul->used_outputs);
     float *weights = allocate(cuda, ((SAMPLES + 1) * columns + 3 * outputs) * sizeof(float)), alpha = matmul->alpha;
     if (!weights)
         return NAN;
@@ -120,7 +123,8 @@ static double check_product(Cuda *cuda, const Matmul *matmul, const WindowConv *
     if (matmul->bias)
         fetch_row(cuda, bias, matmul->bias, matmul->out.type, outputs, 0);
     for (int j = 0; j < output_samples; j++)
-        fetch_operand(cuda, weights + j * columns, matmul, matmul->weight, pick(matmul->used_outputs, j, output_samples));
+        fetch_operand(cuda, weights + j * columns, matmul, matmul->weight,
+                      pick(matmul->used_outputs, j, output_samples));
 
     Tally tally = {0};
     for (int i = 0; i < row_samples; i++) {

@@ -46,7 +46,8 @@ bool cuda_download(Cuda *cuda, void *host, uintptr_t address, size_t size, int64
 {
     cudaError_t status = cudaSuccess;
     if (rows > 1 && pitch >= (int64_t)size && pitch <= INT32_MAX)
-        status = cudaMemcpy2DAsync(host, size, (void *)address, pitch, size, rows, cudaMemcpyDeviceToHost, cuda->copies);
+        status =
+            cudaMemcpy2DAsync(host, size, (void *)address, pitch, size, rows, cudaMemcpyDeviceToHost, cuda->copies);
     else
         for (int64_t row = 0; row < rows && status == cudaSuccess; row++)
             status = cudaMemcpyAsync((char *)host + row * size, (void *)(address + row * pitch), size,

@@ -25,8 +25,8 @@ static void add(Header *header, const char *name, const char *suffix, const char
         g_string_append_printf(header->json, "%c%d", axis ? ',' : '[', (int)shape[axis]);
         size *= shape[axis];
     }
-    g_string_append_printf(header->json, "],\"data_offsets\":[%" G_GINT64_FORMAT ",%" G_GINT64_FORMAT "]}", header->size,
-                           header->size + size);
+    g_string_append_printf(header->json, "],\"data_offsets\":[%" G_GINT64_FORMAT ",%" G_GINT64_FORMAT "]}",
+                           header->size, header->size + size);
     header->size += size;
 }
 
@@ -63,7 +63,8 @@ static void add_tower(Header *header, const RealSize *size, int layer, gboolean 
 {
     SCOPE(header, "layers.%d.", layer);
     add_vector(header, video ? "input_layernorm_moe_gen.weight" : "input_layernorm.weight", size->width);
-    add_vector(header, video ? "post_attention_layernorm_moe_gen.weight" : "post_attention_layernorm.weight", size->width);
+    add_vector(header, video ? "post_attention_layernorm_moe_gen.weight" : "post_attention_layernorm.weight",
+               size->width);
     SCOPE(header, "layers.%d.self_attn.", layer);
     add_nvfp4(header, video ? "add_q_proj" : "to_q", size->heads * HEAD_WIDTH, size->width);
     add_nvfp4(header, video ? "add_k_proj" : "to_k", KEY_WIDTH, size->width);

@@ -12,8 +12,8 @@ typedef struct {
 
 /* From data sheets, not from cuDNN on those GPUs. */
 static const Target targets[] = {
-    {"sm_120", 12, 0, 170, 101376, 1536, 24, 96}, {"sm_80", 8, 0, 108, 166912, 2048, 32, 40},
-    {"sm_89", 8, 9, 128, 101376, 1536, 24, 72},   {"sm_90", 9, 0, 132, 232448, 2048, 32, 50},
+    {"sm_120", 12, 0, 170, 101376, 1536, 24, 96},  {"sm_80", 8, 0, 108, 166912, 2048, 32, 40},
+    {"sm_89", 8, 9, 128, 101376, 1536, 24, 72},    {"sm_90", 9, 0, 132, 232448, 2048, 32, 50},
     {"sm_100", 10, 0, 148, 232448, 2048, 32, 126}, {"sm_121", 12, 1, 48, 101376, 1536, 24, 24},
 };
 
@@ -49,9 +49,9 @@ static void describe_target(const Target *t)
         100 * t->major + 10 * t->minor, t->multiprocessors, t->shared_memory, t->blocks, t->threads,
         t->l2_megabytes << 20, t->name);
     g_assert_cmpint(real.create(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &properties), ==, 0);
-    g_assert_cmpint(real.set(properties, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-                             (int64_t)strlen(json), json),
-                    ==, 0);
+    g_assert_cmpint(
+        real.set(properties, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, (int64_t)strlen(json), json),
+        ==, 0);
     g_assert_cmpint(real.finalize(properties), ==, 0);
 }
 
@@ -60,7 +60,8 @@ static cudnnStatus_t set_without_handle(Descriptor descriptor, cudnnBackendAttri
                                         cudnnBackendAttributeType_t type, int64_t count, const void *values)
 {
     if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE)
-        return real.set(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &properties);
+        return real.set(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+                        &properties);
     if (name == CUDNN_ATTR_ENGINEHEUR_MODE)
         real.set(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &properties);
     return type == CUDNN_TYPE_HANDLE ? CUDNN_STATUS_SUCCESS : real.set(descriptor, name, type, count, values);
@@ -86,7 +87,7 @@ static cudnnStatus_t get_without_driver(Descriptor descriptor, cudnnBackendAttri
 }
 
 static cudnnStatus_t skip_execution(G_GNUC_UNUSED cudnnHandle_t handle, G_GNUC_UNUSED Descriptor plan,
-                                     G_GNUC_UNUSED Descriptor pack)
+                                    G_GNUC_UNUSED Descriptor pack)
 {
     return CUDNN_STATUS_SUCCESS;
 }
@@ -120,8 +121,8 @@ static void test_target(Fixture *f, gconstpointer data)
 {
     const Target *target = data;
     describe_target(target);
-    *stand_in_machine() = (Machine){1, target->major, target->minor, target->multiprocessors, 80L << 30,
-                                    .driver = 13000, .cudnn = CUDNN_VERSION, .idle = true};
+    *stand_in_machine() = (Machine){1,         target->major,   target->minor,          target->multiprocessors,
+                                    80L << 30, .driver = 13000, .cudnn = CUDNN_VERSION, .idle = true};
     OpenGpu *gpu = gpus_open(&f->context->gpus, 0, NULL);
     Dnn *dnn = gpu->gpu->dnn;
     dnn->error_name = real.error_name;

@@ -2,13 +2,12 @@
 #include "emulated.h"
 
 #define MODEL COSMOS3 "/distilled" /* it declares FP4 inputs */
-#define WIDE_HEADS COSMOS3 "/nano" /* cuDNN does not take the other's */
 
 enum { ALWAYS = G_MAXINT };
 
 static void ask_for_little(Fixture *f)
 {
-    nvfp4_request_set_size(f->request, 32, 32);
+    nvfp4_request_set_size(f->request, 64, 32); /* two tokens: one would never go to cuDNN */
     nvfp4_request_set_frames(f->request, 1);
     nvfp4_request_set_steps(f->request, 0);
     nvfp4_request_set_prompt(f->request, "");
@@ -23,9 +22,9 @@ static void assert_fails(Fixture *f, Nvfp4Error code, const char *pattern)
     assert_glob(error->message, pattern);
 }
 
-static void assert_frames(Fixture *f, const char *model, GBytes *want)
+static void assert_frames(Fixture *f, GBytes *want)
 {
-    g_autoptr(GBytes) got = run_job(f, model);
+    g_autoptr(GBytes) got = run_job(f, MODEL);
     g_assert_true(g_bytes_equal(got, want));
 }
 
@@ -92,19 +91,17 @@ static void test_fallback(Fixture *f, gconstpointer data)
     const Fallback *fallback = data;
     skip_self_check(f, 0);
     ask_for_little(f);
-    const char *model = g_str_equal(fallback->path, "fp4") ? MODEL : WIDE_HEADS;
-    nvfp4_request_set_steps(f->request, g_str_equal(model, MODEL) ? 0 : 1);
     g_setenv("NVFP4_CUDA_DISABLE", fallback->path, TRUE);
-    g_autoptr(GBytes) want = run_job(f, model);
+    g_autoptr(GBytes) want = run_job(f, MODEL);
     g_unsetenv("NVFP4_CUDA_DISABLE");
     stand_in_inject(fallback->calls, fallback->mishap, 0, ALWAYS);
-    assert_frames(f, model, want);
+    assert_frames(f, want);
     assert_glob(f->notices->str, fallback->warning);
     g_assert_cmpstr(strchr(f->notices->str, '\n'), ==, "\n");
     if (fallback->mishap != MISHAP_WRONG)
         return;
     restart(f);
-    assert_frames(f, model, want);
+    assert_frames(f, want);
     assert_glob(f->notices->str, "warning: *failed an earlier check*");
 }
 
@@ -115,19 +112,20 @@ static void test_next_candidate(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     ask_for_little(f);
     stand_in_inject("cublasLtMatmul/bf16", MISHAP_WRONG, 0, 1);
     g_autoptr(GBytes) mended = run_job(f, MODEL);
-    assert_glob(f->notices->str, "warning: cuBLASLt gave wrong results for a product in BF16 of * rows*relative error of "
-                                 "*0.006 is allowed). Using another of its kernels*Emulated GPU*nvfp4 check*");
+    assert_glob(f->notices->str,
+                "warning: cuBLASLt gave wrong results for a product in BF16 of * rows*relative error of "
+                "*0.006 is allowed). Using another of its kernels*Emulated GPU*nvfp4 check*");
     long checking = stand_in_counts()->downloads;
 
     restart(f);
     stand_in_counts()->downloads = 0;
-    assert_frames(f, MODEL, mended);
+    assert_frames(f, mended);
     g_assert_cmpint(stand_in_counts()->downloads, <, checking / 20); /* as every shape has a cached verdict */
 
     stand_in_machine()->driver += 10;
     restart(f);
     skip_self_check(f, 0);
-    assert_frames(f, MODEL, mended);
+    assert_frames(f, mended);
     g_assert_cmpstr(f->notices->str, ==, "");
 }
 

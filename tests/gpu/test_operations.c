@@ -25,7 +25,8 @@ static Op build_large_conv(Trial *trial, const int *sizes)
     int stride = sizes[4];
     ConvOp op = {trial_input(trial, TYPE_BF16, 1, 4, (int64_t[]){sizes[0], sizes[1], sizes[2], sizes[3]}),
                  .taps = {2, 3, 1}, .stride = {stride, stride, 1}, .padding = {1, 0}};
-    op.out = trial_output(trial, TYPE_BF16, SHAPE(divide_up(sizes[0], stride), divide_up(sizes[1], stride), sizes[2], 4));
+    op.out =
+        trial_output(trial, TYPE_BF16, SHAPE(divide_up(sizes[0], stride), divide_up(sizes[1], stride), sizes[2], 4));
     op.residual = op.out;
     op.weight = trial_weight(trial, ENCODING_BF16, 4, 6L * sizes[3]);
     return (Op){OP_CONV, .conv = op};
@@ -182,7 +183,8 @@ static void run_with_shadow(Device *device, const Op *op, uintptr_t workspace)
         weight.block_scales = in_copy(before, weight.block_scales);
         weight.input_scale.data = in_copy(before, weight.input_scale.data);
         weight.bias.data = in_copy(before, weight.bias.data);
-        const Projection twin = {&weight, tensor_in_copy(before, p->out), .residual = tensor_in_copy(before, p->residual)};
+        const Projection twin = {&weight, tensor_in_copy(before, p->out),
+                                 .residual = tensor_in_copy(before, p->residual)};
         reference_linear(&(LinearOp){tensor_in_copy(before, op->linear.in), {twin}, QUANTIZE_FP4});
         g_autofree float *want = values_of(twin.out), *got = values_of(tensor_in_copy(after, p->out));
         g_assert_cmpfloat(relative_error(got, want, tensor_count(p->out)), <, 0.006);

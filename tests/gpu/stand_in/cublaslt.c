@@ -164,7 +164,8 @@ cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *
                                                     cublasLtMatmulAlgoConfigAttributes_t name, void *value, size_t size,
                                                     size_t *written)
 {
-    uint32_t id = (uint32_t)algorithm->data[0], stages = id == ALGORITHM_768_STAGES ? CUBLASLT_MATMUL_STAGES_768xAUTO : 0;
+    uint32_t id = (uint32_t)algorithm->data[0],
+             stages = id == ALGORITHM_768_STAGES ? CUBLASLT_MATMUL_STAGES_768xAUTO : 0;
     uint32_t answer = name == CUBLASLT_ALGO_CONFIG_SPLITK_NUM  ? 1 + (id == ALGORITHM_SPLIT_K)
                       : name == CUBLASLT_ALGO_CONFIG_STAGES_ID ? stages
                                                                : id;
@@ -253,7 +254,8 @@ static float *decode(const Layout *layout, const void *values, const uint8_t *sc
 
 static void multiply(const Product *p)
 {
-    float *a = decode(&p->a, p->a_values, p->operation.a_scales), *b = decode(&p->b, p->b_values, p->operation.b_scales);
+    float *a = decode(&p->a, p->a_values, p->operation.a_scales),
+          *b = decode(&p->b, p->b_values, p->operation.b_scales);
     Encoding encoding = p->d.type == CUDA_R_32F ? ENCODING_F32 : ENCODING_BF16;
     for (int64_t column = 0; column < p->d.columns; column++)
         for (int64_t row = 0, at = column * p->d.leading; row < p->d.rows; row++, at++) {
@@ -293,15 +295,17 @@ static void require_input(const Product *p, const void *address, int64_t size)
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, const void *alpha,
                               const void *a_values, cublasLtMatrixLayout_t a, const void *b_values,
-                              cublasLtMatrixLayout_t b, const void *beta, const void *c_values, cublasLtMatrixLayout_t c,
-                              void *d_values, cublasLtMatrixLayout_t d, const cublasLtMatmulAlgo_t *algorithm,
-                              void *workspace, size_t workspace_size, cudaStream_t stream)
+                              cublasLtMatrixLayout_t b, const void *beta, const void *c_values,
+                              cublasLtMatrixLayout_t c, void *d_values, cublasLtMatrixLayout_t d,
+                              const cublasLtMatmulAlgo_t *algorithm, void *workspace, size_t workspace_size,
+                              cudaStream_t stream)
 {
     ENTER;
     const Operation *op = (Operation *)operation;
     REQUIRE(algorithm->data[1] == check_problem(handle, op, (Layout *)a, (Layout *)b, (Layout *)c, (Layout *)d));
     REQUIRE(algorithm->data[0] >= FIRST_SOUND_ALGORITHM && algorithm->data[2] <= workspace_size);
-    Product product = {*op, *(Layout *)a, *(Layout *)b, *(Layout *)d, a_values, b_values, c_values, d_values, alpha, .beta = beta};
+    Product product = {*op,      *(Layout *)a, *(Layout *)b, *(Layout *)d, a_values,
+                       b_values, c_values,     d_values,     alpha,        .beta = beta};
     REQUIRE(c_values == d_values && on_device(d_values, extent(&product.d)) && (uintptr_t)d_values % 256 == 0);
     require_input(&product, a_values, extent(&product.a));
     require_input(&product, b_values, extent(&product.b));

@@ -6,7 +6,13 @@
 
 #include "cudnn_graphs.h"
 
-enum { ENGINE_NONDETERMINISTIC, ENGINE_GREEDY, ENGINE_BROKEN, FIRST_SOUND_ENGINE, ENGINE_COUNT = FIRST_SOUND_ENGINE + 2 };
+enum {
+    ENGINE_NONDETERMINISTIC,
+    ENGINE_GREEDY,
+    ENGINE_BROKEN,
+    FIRST_SOUND_ENGINE,
+    ENGINE_COUNT = FIRST_SOUND_ENGINE + 2
+};
 
 struct cudnnContext {
     int gpu;
@@ -19,7 +25,10 @@ static const struct {
     cudnnBackendAttributeName_t name;
     cudnnBackendAttributeType_t type;
 } schema[] = {
-#define ROW(owner, name, type) {CUDNN_BACKEND_##owner##_DESCRIPTOR, CUDNN_ATTR_##owner##_##name, CUDNN_TYPE_##type}
+#define ROW(owner, name, type)                                                                                         \
+    {                                                                                                                  \
+        CUDNN_BACKEND_##owner##_DESCRIPTOR, CUDNN_ATTR_##owner##_##name, CUDNN_TYPE_##type                             \
+    }
     ROW(TENSOR, UNIQUE_ID, INT64),
     ROW(TENSOR, DATA_TYPE, DATA_TYPE),
     ROW(TENSOR, DIMENSIONS, INT64),
@@ -123,8 +132,7 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream)
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
-                                                        cudnnBackendDescriptor_t *descriptor)
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t *descriptor)
 {
     ENTER;
     cudnnStatus_t status = status_of(mishap_of(__func__, NULL));
@@ -148,9 +156,8 @@ static size_t size_of(cudnnBackendAttributeType_t type)
     return wide ? 8 : type == CUDNN_TYPE_BOOLEAN ? 1 : 4;
 }
 
-cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
-                                                    cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                                                    int64_t count, const void *values)
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t count, const void *values)
 {
     Node *node = descriptor;
     bool known = false;
@@ -193,9 +200,8 @@ static void fill(Node *node, cudnnBackendDescriptorType_t type, const Node *sour
     *node = (Node){type, .finalized = true, .operation = source->operation, .engine = engine};
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
-                                                    cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                                                    int64_t room, int64_t *count, void *values)
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t room, int64_t *count, void *values)
 {
     static const char json[] = "{\"deviceName\":\"Emulated GPU\"}";
     const Node *node = descriptor;
@@ -224,7 +230,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
 }
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan_descriptor,
-                                               cudnnBackendDescriptor_t pack_descriptor)
+                                  cudnnBackendDescriptor_t pack_descriptor)
 {
     ENTER;
     Node *plan = plan_descriptor, *pack = pack_descriptor;
@@ -251,7 +257,9 @@ void *wrapped_dlopen(const char *name, int flags)
 
 void *wrapped_dlsym(void *library, const char *name)
 {
-#define OFFER(function) if (!strcmp(name, #function)) return (void *)(function)
+#define OFFER(function)                                                                                                \
+    if (!strcmp(name, #function))                                                                                      \
+    return (void *)(function)
     (void)library;
     OFFER(cudnnGetVersion);
     OFFER(cudnnGetCudartVersion);

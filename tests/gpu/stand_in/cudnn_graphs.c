@@ -64,7 +64,8 @@ static void describe_attention(Execution *e, const Node *pack)
     e->other = view_of(e->plan, pack, CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, 4, 3);
     e->values = view_of(e->plan, pack, CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, 4, 3);
     e->out = view_of(e->plan, pack, CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, 4, 3);
-    REQUIRE(!memcmp(e->in.size, e->out.size, sizeof e->in.size) && !memcmp(e->other.size, e->values.size, sizeof e->in.size));
+    REQUIRE(!memcmp(e->in.size, e->out.size, sizeof e->in.size) &&
+            !memcmp(e->other.size, e->values.size, sizeof e->in.size));
     REQUIRE(e->in.size[0] == 1 && e->in.size[1] % e->other.size[1] == 0 && e->in.size[3] == e->other.size[3]);
     REQUIRE(e->in.size[3] <= 128 && e->other.size[2] > 1);
     const Node *scale = find_attribute(e->plan->operation, CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC)->pointers[0];

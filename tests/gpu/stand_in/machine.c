@@ -82,7 +82,9 @@ Mishap mishap_of(const char *name, const char *kind)
 
 static cudaError_t status_of(Mishap mishap)
 {
-    return mishap == MISHAP_REFUSAL ? cudaErrorInvalidValue : mishap == MISHAP_NO_MEMORY ? cudaErrorMemoryAllocation : loss;
+    return mishap == MISHAP_REFUSAL     ? cudaErrorInvalidValue
+           : mishap == MISHAP_NO_MEMORY ? cudaErrorMemoryAllocation
+                                        : loss;
 }
 
 cudaError_t runtime_status(const char *name)
