@@ -102,8 +102,8 @@ typedef struct {
     Tensor tensor;
 } Term;
 
-/* out = a weighted sum of tensors of its shape, with any strides and floating-point types. With one term it is a copy,
- * and with none it writes zeros. `out` may be one of the terms. */
+/* out = a weighted sum of tensors of its shape, with any strides, each in F32 or the activation type. With one term it
+ * is a copy, and with none it writes zeros. `out` may be one of the terms. */
 typedef struct {
     Tensor out;
     Term terms[MAX_TERMS]; /* up to the first without a tensor */

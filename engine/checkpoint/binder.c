@@ -146,8 +146,8 @@ float binder_scalar(Binder *binder, const char *name, const char *suffix)
     if (!tensor || !stored_read(tensor, 0, &bytes, tensor->size, &binder->error))
         return 0;
     float value = plain_value(&bytes, encoding, 0);
-    if (!isfinite(value))
-        binder_refuse(binder, tensor, "is not finite. Download the file again");
+    if (!isfinite(value) || value < 0)
+        binder_refuse(binder, tensor, "is negative or not finite. Download the file again");
     return value;
 }
 

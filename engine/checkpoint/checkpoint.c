@@ -42,6 +42,35 @@ static GPtrArray *list_shards(const char *folder, const char *index_name, GError
     return g_steal_pointer(&names);
 }
 
+static gboolean any_exists(const char *folder, const GPtrArray *names)
+{
+    for (guint i = 0; i < names->len; i++) {
+        g_autofree char *path = g_build_filename(folder, names->pdata[i], NULL);
+        if (g_file_test(path, G_FILE_TEST_EXISTS | G_FILE_TEST_IS_SYMLINK))
+            return TRUE;
+    }
+    return FALSE;
+}
+
+static GPtrArray *choose_files(const char *folder, GError **error)
+{
+    static const char standard[] = "diffusion_pytorch_model.safetensors";
+    g_autoptr(GPtrArray) files = list_files(folder, ".safetensors");
+    g_autoptr(GPtrArray) indexes = list_files(folder, ".safetensors.index.json");
+    if (indexes->len == 1) {
+        g_autoptr(GPtrArray) shards = list_shards(folder, indexes->pdata[0], error);
+        /* Quantized copies often keep the index of the shards that they replaced. */
+        if (!shards || any_exists(folder, shards) || !files->len)
+            return g_steal_pointer(&shards);
+    }
+    /* Variants such as diffusion_pytorch_model.fp16.safetensors give way to the standard file, as in diffusers. */
+    if (g_ptr_array_find_with_equal_func(files, standard, g_str_equal, NULL))
+        for (guint i = files->len; i-- > 0;)
+            if (g_pattern_match_simple("diffusion_pytorch_model.*.safetensors", files->pdata[i]))
+                g_ptr_array_remove_index(files, i);
+    return g_steal_pointer(&files);
+}
+
 static gboolean add_file(Checkpoint *checkpoint, const char *name, GError **error)
 {
     g_autofree char *path = g_build_filename(checkpoint->folder, name, NULL);
@@ -63,9 +92,7 @@ static gboolean add_file(Checkpoint *checkpoint, const char *name, GError **erro
 
 Checkpoint *checkpoint_open(FileCache *cache, const char *folder, GError **error)
 {
-    g_autoptr(GPtrArray) indexes = list_files(folder, ".safetensors.index.json");
-    g_autoptr(GPtrArray) names =
-        indexes->len == 1 ? list_shards(folder, indexes->pdata[0], error) : list_files(folder, ".safetensors");
+    g_autoptr(GPtrArray) names = choose_files(folder, error);
     if (!names)
         return NULL;
     if (!names->len) {

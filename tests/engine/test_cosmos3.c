@@ -114,27 +114,56 @@ static Tensor upload_latents(Exec *exec, const Case *c, const char *name)
                   SHAPE(c->video.frames, c->video.height, c->video.width, c->config.latent_channels));
 }
 
-static void first_pass(Exec *exec, void *data)
+static Tensor predict(Exec *exec, Case *c, Tensor latents)
 {
-    Case *c = data;
     gsize size;
     const void *ids = safetensors_tensor(&c->waypoints, "ids", &size);
     Branch branch = {.ids = g_array_append_vals(g_array_new(FALSE, FALSE, 4), ids, size / 4)};
     cosmos3_encode_text(exec, c->transformer, &branch, 1);
     cosmos3_place_video(exec, &c->config, &c->video, &branch);
     Tensor time = cosmos3_embed_timesteps(exec, c->transformer, waypoint(c, "timestep"), 1);
-    cosmos3_predict(exec, c->transformer, upload_latents(exec, c, "noise"), time, &branch, 1);
-    download(exec, branch.velocity, c->result);
+    cosmos3_predict(exec, c->transformer, latents, time, &branch, 1);
     g_array_unref(branch.ids);
+    return branch.velocity;
 }
 
-static void test_transformer(Case *c, G_GNUC_UNUSED gconstpointer name)
+static void first_pass(Exec *exec, void *data)
+{
+    Case *c = data;
+    download(exec, predict(exec, c, upload_latents(exec, c, "noise")), c->result);
+}
+
+static void sampled_pass(Exec *exec, void *data)
+{
+    Case *c = data;
+    Tensor latents = exec_tensor(exec, TYPE_F32, SHAPE(c->video.frames, c->video.height, c->video.width, 48));
+    Noise noise = noise_start(0);
+    noise_fill_latents(exec, &noise, latents);
+    noise_clear(&noise);
+    download(exec, tensor_every(tensor_every(predict(exec, c, latents), 1, 1, 7, 9), 2, 1, 7, 9), c->result);
+}
+
+static void check_transformer(Case *c, Program pass)
 {
     g_autofree char *folder = subfolder(c, "transformer");
     c->checkpoint = checkpoint_open(&c->files, folder, NULL);
     c->transformer = cosmos3_transformer_new(&c->config, c->checkpoint, NULL);
-    run_on_device(first_pass, c);
+    run_on_device(pass, c);
     assert_matches(c, "velocity", "bf16_velocity_error");
+}
+
+static void test_transformer(Case *c, G_GNUC_UNUSED gconstpointer name)
+{
+    check_transformer(c, first_pass);
+}
+
+static void test_many_tokens(Case *c, G_GNUC_UNUSED gconstpointer name)
+{
+    safetensors_close(&c->waypoints);
+    c->waypoints = safetensors_open(COSMOS3 "/cases", "many-tokens.safetensors");
+    c->video.frames = 5;
+    c->video.height = c->video.width = 58;
+    check_transformer(c, sampled_pass);
 }
 
 static GArray *pictures;
@@ -223,6 +252,7 @@ int main(int argc, char **argv)
             g_autofree char *path = g_strdup_printf("/%s/%s", (char *)name->data, stages[i].name);
             g_test_add(path, Case, name->data, set_up, stages[i].run, tear_down);
         }
+    g_test_add("/many-tokens/transformer", Case, "nano-video", set_up, test_many_tokens, tear_down);
     int status = g_test_run();
     json_object_unref(cases);
     return status;

@@ -111,6 +111,7 @@ static void test_bad_configs(void)
         {CONFIG, "num_hidden_layers", "1", "*layers.1.*has no place*"},
         {CONFIG, "num_key_value_heads", "0", "*\"num_key_value_heads\" is 0*"},
         {CONFIG, "num_key_value_heads", "3", "*\"num_key_value_heads\" is 3*divisor*"},
+        {CONFIG, "video_temporal_causal", "true", "*\"video_temporal_causal\" is true*"},
         {CONFIG, "hidden_act", "\"gelu\"", "*\"hidden_act\" is \"gelu\"*silu*"},
         {CONFIG, "rope_axes_dim", "[1, 2]", "*\"rope_axes_dim\"*three*"},
         {CONFIG, "rope_scaling", "{\"mrope_section\": [1, 2, 3, 4]}", "*config.json, \"mrope_section\"*"},
@@ -275,7 +276,26 @@ static void test_other_files_stay_shut(void)
     g_assert_no_errno(mkfifo(pickle, 0600));
     write_in(folder, "transformer/._diffusion_pytorch_model.safetensors", "from macOS", -1);
     write_in(folder, "model.safetensors.index.json", "stale", -1);
+    write_in(folder, "transformer/old.safetensors.index.json", "{\"weight_map\": {\"a\": \"gone.safetensors\"}}", -1);
+    write_in(folder, "vae/diffusion_pytorch_model.fp16.safetensors", "a variant", -1);
     assert_like_original(folder, COSMOS3 "/nano");
+}
+
+static void test_distilled_forms(void)
+{
+    g_autofree char *folder = copy_model("distilled");
+    g_autoptr(Nvfp4Request) request = small_request();
+    nvfp4_request_set_steps(request, 0);
+    edit_json(folder, "modular_model_index.json", "default_use_system_prompt", "false");
+    g_autoptr(GBytes) from_index = generate_ok(folder, request);
+
+    remove_in(folder, "modular_model_index.json");
+    assert_refused(folder, request, NVFP4_ERROR_BAD_MODEL, "*scheduler_config.json*t_list*distilled_sigmas*");
+    edit_json(folder, "scheduler/scheduler_config.json", "fixed_step_sampler_config",
+              "{\"t_list\": [1.0, 0.9375, 0.8333333333333334, 0.625]}");
+    nvfp4_request_set_options(request, "system-prompt=false");
+    g_autoptr(GBytes) from_scheduler = generate_ok(folder, request);
+    g_assert_true(g_bytes_equal(from_index, from_scheduler));
 }
 
 int main(int argc, char **argv)
@@ -296,5 +316,6 @@ int main(int argc, char **argv)
     g_test_add_func("/accepted/hub-cache", test_hub_cache);
     g_test_add_func("/accepted/unaligned-data", test_unaligned_data);
     g_test_add_func("/accepted/other-files", test_other_files_stay_shut);
+    g_test_add_func("/accepted/distilled-forms", test_distilled_forms);
     return g_test_run();
 }

@@ -1,4 +1,7 @@
 /* Running jobs: their memory, their determinism, their progress and their cancelling. */
+#include <dlfcn.h>
+#include <stdio.h>
+
 #include "support.h"
 
 #define NANO COSMOS3 "/nano"
@@ -103,6 +106,42 @@ static void test_memory_limits(Fixture *f, G_GNUC_UNUSED gconstpointer model)
     g_assert_cmpint(plans, >, 1);
     g_assert_error(error, NVFP4_ERROR, NVFP4_ERROR_OUT_OF_MEMORY);
     g_assert_true(g_pattern_match_simple("*96x64*needs*memory-limit is*", error->message));
+}
+
+static guint64 status_bytes(const char *label)
+{
+    g_autofree char *status = NULL;
+    g_assert_true(g_file_get_contents("/proc/self/status", &status, NULL, NULL));
+    return 1024 * g_ascii_strtoull(strstr(status, label) + strlen(label), NULL, 10);
+}
+
+static gboolean reset_resident_peak(void)
+{
+    FILE *file = fopen("/proc/self/clear_refs", "w");
+    return file && (fputs("5", file) != EOF) + (fclose(file) == 0) == 2;
+}
+
+/* The engine's own count cannot see memory that escapes it, and the system's can. */
+static void test_resident_memory(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    gboolean sanitized = dlsym(RTLD_DEFAULT, "__asan_init") != NULL;
+    if (sanitized || !g_str_equal(test_device(), "cpu") || !reset_resident_peak()) {
+        g_test_skip("resident memory cannot be measured here");
+        return;
+    }
+    nvfp4_request_set_size(f->request, 1024, 768);
+    nvfp4_request_set_frames(f->request, 1);
+    nvfp4_request_set_steps(f->request, 1);
+    nvfp4_request_set_threads(f->request, 2);
+    g_autoptr(Nvfp4Job) job = new_job(f);
+    g_bytes_unref(run_job(f, job)); /* so that the test's own buffers exist */
+    reset_resident_peak();
+    guint64 before = status_bytes("VmRSS:");
+    g_byte_array_set_size(f->frames, 0);
+    g_assert_true(nvfp4_job_generate(job, NULL, NULL));
+    double growth = (double)status_bytes("VmHWM:") - (double)before;
+    g_test_message("planned %" G_GUINT64_FORMAT " bytes, and resident memory grew by %.0f", planned_peak(job), growth);
+    g_assert_cmpfloat_with_epsilon(growth / (double)planned_peak(job), 1, 0.1);
 }
 
 static void test_limit_units(Fixture *f, G_GNUC_UNUSED gconstpointer model)
@@ -233,6 +272,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add("/memory/limits/nano", Fixture, NANO, set_up, test_memory_limits, tear_down);
     g_test_add("/memory/limits/edge", Fixture, COSMOS3 "/edge", set_up, test_memory_limits, tear_down);
+    g_test_add("/memory/resident", Fixture, NANO, set_up, test_resident_memory, tear_down);
     g_test_add("/memory/units", Fixture, NANO, set_up, test_limit_units, tear_down);
     g_test_add("/memory/weights", Fixture, NANO, set_up, test_weights_are_shared_and_given_back, tear_down);
     g_test_add("/thread-counts", Fixture, NANO, set_up, test_thread_counts, tear_down);

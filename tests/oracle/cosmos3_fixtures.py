@@ -54,12 +54,18 @@ def build_pipeline(case, bf16):
     return modular
 
 
-def run(pipeline, case):
-    """Returns the waypoints, and the arguments of the first pass."""
-    passes, decodes = [], []
+def record_passes(pipeline):
+    """The list fills with the arguments and the result of each call of the transformer."""
+    passes = []
     pipeline.transformer.register_forward_hook(
         lambda _, __, kwargs, out: passes.append((kwargs, out)), with_kwargs=True
     )
+    return passes
+
+
+def run(pipeline, case):
+    """Returns the waypoints, and the arguments of the first pass."""
+    passes, decodes = record_passes(pipeline), []
     decode = pipeline.vae.decode
     pipeline.vae.decode = lambda z, **kwargs: decodes.append(z) or decode(z, **kwargs)
 
@@ -125,6 +131,20 @@ def record(name, case):
     }
 
 
+def record_many_tokens():
+    """A first pass over more video tokens than one chunk holds. Only every seventh row and column is kept."""
+    pipeline = build_pipeline(CLIP | CASES["nano-video"], bf16=False)
+    pipeline._encode_video = lambda _: torch.zeros(1, 48, 5, 58, 58)  # only its shape is used
+    passes = record_passes(pipeline)
+    generator = torch.Generator("cpu").manual_seed(0)
+    size = {"width": 928, "height": 928, "num_frames": 17}
+    pipeline("A corgi", **size, num_inference_steps=1, guidance_scale=1.0, generator=generator, output_type="latent")
+    first, out = passes[0]
+    waypoints = {"ids": first["input_ids"].int(), "timestep": first["vision_timesteps"][:1].float()}
+    waypoints["velocity"] = channels_last(out[0][0])[:, 1::7, 1::7].contiguous()
+    save_file(waypoints, OUT / "cases" / "many-tokens.safetensors")
+
+
 def record_sampling():
     """Noise, and for each grid its sigmas, its timesteps and where a toy velocity field leads."""
     tensors = {}
@@ -154,6 +174,7 @@ def main():
         models.write_model(OUT / name, spec)
     cases = {name: record(name, CLIP | {"seed": seed} | case) for seed, (name, case) in enumerate(CASES.items())}
     models.write_json(OUT / "cases.json", cases)
+    record_many_tokens()
     record_sampling()
 
 

@@ -36,6 +36,7 @@ gboolean cosmos3_config_read(Cosmos3Config *cosmos, const char *transformer_fold
 {
     Config config = config_open(transformer_folder, "config.json"), scaling = config_section(&config, "rope_scaling");
     config_expect_string(&config, "_class_name", "Cosmos3OmniTransformer", "Cosmos3OmniTransformer");
+    config_expect_flag(&config, "video_temporal_causal", FALSE, FALSE);
     read_layer(&cosmos->layer, &config);
     cosmos->layers = config_int(&config, "num_hidden_layers", 36, 1, 1024);
     cosmos->vocabulary = config_int(&config, "vocab_size", 151936, 1, 1 << 24);
@@ -86,38 +87,44 @@ static void read_unipc(Cosmos3Sampling *sampling, Config *config, gboolean nativ
     sampling->shift = !karras ? config_number(config, "flow_shift", 1, 0.01, 100) : is_edge ? 3 : 10;
 }
 
-static gboolean read_distilled_sigmas(Cosmos3Sampling *sampling, const char *folder, GError **error)
+static void read_distilled(Cosmos3Sampling *sampling, Config *config, Config *modular)
 {
-    Config config = config_open_optional(folder, "modular_model_index.json");
-    if (config_flag(&config, "is_distilled", FALSE)) {
-        double *sigmas = sampling->distilled_sigmas;
-        sampling->distilled_steps = config_numbers(&config, "distilled_sigmas", sigmas, MAX_DISTILLED_STEPS, 1e-6, 1);
-        config_require(&config, "distilled_sigmas", sampling->distilled_steps > 0, "a list of sigmas");
-    }
-    return config_close(&config, error);
+    config_expect_flag(config, "use_karras_sigmas", FALSE, FALSE);
+    config_expect_flag(config, "invert_sigmas", FALSE, FALSE);
+    sampling->solver = config_flag(config, "stochastic_sampling", FALSE) ? SOLVER_RENOISE : SOLVER_EULER;
+    sampling->shift = config_number(config, "shift", 1, 0.01, 100);
+
+    /* Diffusers reads the sigmas from the modular index, and NVIDIA's converter writes them beside the scheduler. */
+    Config fixed = config_section(config, "fixed_step_sampler_config");
+    double *sigmas = sampling->distilled_sigmas;
+    int steps = config_numbers(modular, "distilled_sigmas", sigmas, MAX_DISTILLED_STEPS, 1e-6, 1);
+    if (!steps)
+        steps = config_numbers(&fixed, "t_list", sigmas, MAX_DISTILLED_STEPS, 0, 1);
+    sampling->distilled_steps = steps && sigmas[steps - 1] == 0 ? steps - 1 : steps;
+    config_require(config, "fixed_step_sampler_config", sampling->distilled_steps > 0,
+                   "an object with a \"t_list\" of sigmas, unless modular_model_index.json has \"distilled_sigmas\"");
 }
 
 gboolean cosmos3_sampling_read(Cosmos3Sampling *sampling, const char *folder, Config *index, gboolean is_edge,
                                GError **error)
 {
-    if (!read_distilled_sigmas(sampling, folder, error))
-        return FALSE;
-    Config config = config_open(folder, "scheduler/scheduler_config.json");
+    Config config = config_open(folder, "scheduler/scheduler_config.json"), modular = {0};
     sampling->train_steps = config_int(&config, "num_train_timesteps", 1000, 2, 100000);
+    sampling->system_prompt = config_flag(index, "default_use_system_prompt", TRUE);
     config_expect_flag(&config, "use_dynamic_shifting", FALSE, FALSE);
     config_expect_flag(&config, "use_exponential_sigmas", FALSE, FALSE);
     config_expect_flag(&config, "use_beta_sigmas", FALSE, FALSE);
     config_require(&config, "shift_terminal", config_number(&config, "shift_terminal", 0, 0, 1) == 0, "null");
-    if (sampling->distilled_steps) {
-        config_expect_string(&config, "_class_name", "", "FlowMatchEulerDiscreteScheduler");
-        config_expect_flag(&config, "use_karras_sigmas", FALSE, FALSE);
-        config_expect_flag(&config, "invert_sigmas", FALSE, FALSE);
-        sampling->solver = config_flag(&config, "stochastic_sampling", FALSE) ? SOLVER_RENOISE : SOLVER_EULER;
-        sampling->shift = config_number(&config, "shift", 1, 0.01, 100);
+    if (g_str_equal(config_string(&config, "_class_name", ""), "FlowMatchEulerDiscreteScheduler")) {
+        /* Only diffusers' modular pipeline runs distilled models, and it has an index of its own. */
+        modular = config_open_optional(folder, "modular_model_index.json");
+        sampling->system_prompt = config_flag(&modular, "default_use_system_prompt", sampling->system_prompt);
+        read_distilled(sampling, &config, &modular);
     } else {
         read_unipc(sampling, &config, config_flag(index, "use_native_flow_schedule", FALSE), is_edge);
     }
-    return config_close(&config, error);
+    gboolean modular_read = config_close(&modular, error);
+    return config_close(&config, modular_read ? error : NULL) && modular_read;
 }
 
 static gboolean distilled_schedule(Schedule *schedule, const Cosmos3Sampling *sampling, const Nvfp4Request *request,

@@ -18,7 +18,9 @@ typedef struct {
 
 enum { MAX_DISTILLED_STEPS = 64 };
 
+/* How the folder's pipeline runs the transformer. */
 typedef struct {
+    gboolean system_prompt;
     Solver solver;
     int train_steps;
     Nvfp4Schedule schedule;         /* the folder's own, */

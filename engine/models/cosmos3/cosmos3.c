@@ -15,7 +15,6 @@ typedef struct {
     Cosmos3Config config;
     Cosmos3Sampling sampling;
     WanConfig vae_config;
-    gboolean system_prompt;
     Checkpoint *transformer, *vae;
     Tokenizer *tokenizer;
 } Model;
@@ -68,7 +67,6 @@ static char *transformer_folder(const char *folder)
 
 static gboolean read_configs(Model *model, const ModelSource *source, GError **error)
 {
-    model->system_prompt = config_flag(source->index, "default_use_system_prompt", TRUE);
     if (!cosmos3_config_read(&model->config, model->transformer_folder, error) ||
         !cosmos3_sampling_read(&model->sampling, source->folder, source->index, model->config.is_edge, error) ||
         !wan_config_read(&model->vae_config, model->vae_folder, error))
@@ -166,7 +164,7 @@ static gboolean tokenize_prompts(Clip *clip, const Nvfp4Request *request, GError
         .frames = (int)(clip->video.frames - 1) * clip->video.time_factor + 1,
         .fps = clip->video.fps,
         .is_edge = model->config.is_edge,
-        .system_prompt = model->system_prompt,
+        .system_prompt = model->sampling.system_prompt,
         .clip_sentences = TRUE,
     };
     const Option options[] = {{"system-prompt", &style.system_prompt}, {"clip-sentences", &style.clip_sentences}, {0}};
@@ -231,6 +229,8 @@ static void generate(Exec *exec, void *data)
         exec_tensor(exec, TYPE_F32, SHAPE(video->frames, video->height, video->width, config->latent_channels));
     guint64 mark = exec_mark(exec);
     cosmos3_encode_text(exec, clip->transformer, clip->branches, clip->branch_count);
+    for (int b = 0; b < clip->branch_count; b++)
+        exec_require_finite(exec, clip->branches[b].text, "The transformer");
     denoise(exec, clip, latents);
     exec_release(exec, mark);
 
