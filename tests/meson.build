@@ -7,4 +7,9 @@ test_env = environment({
 
 subdir('kernels')
 subdir('tokenizer')
+subdir('engine')
 subdir('element')
+if has_cuda
+  subdir('gpu')
+endif
+subdir('bench')

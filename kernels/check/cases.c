@@ -17,6 +17,7 @@ enum {
     STRIDED = 1 << 11,
     IN_PLACE = 1 << 12,
     PLAIN = 1 << 13, /* no weight, or no factor */
+    DENSE = 1 << 14,
 };
 
 static Type type_for(const Trial *trial, int flags)
@@ -27,6 +28,8 @@ static Type type_for(const Trial *trial, int flags)
 static Tensor input_for(Trial *trial, int flags, int rank, const int64_t *shape)
 {
     Type type = type_for(trial, flags);
+    if (flags & DENSE)
+        trial_omit_padding(trial);
     Tensor in = flags & IN_PLACE ? trial_output(trial, type, rank, shape)
                                  : trial_input(trial, type, flags & EXTREME ? 30 : 1, rank, shape);
     if (flags & POISONED)
@@ -61,7 +64,7 @@ static Op build_linear(Trial *trial, const int *sizes)
         if (flags & AWQ && i != 1)
             weight->input_scale = trial_vector(trial, ENCODING_BF16, inputs, 1);
         if (flags & BIAS)
-            weight->bias = trial_vector(trial, ENCODING_F16, outputs, 0);
+            weight->bias = trial_vector(trial, flags & DENSE ? ENCODING_BF16 : ENCODING_F16, outputs, 0);
         Projection *projection = &op.projections[i];
         *projection = (Projection){weight, .out = trial_output(trial, op.in.type, SHAPE(rows, outputs))};
         if (flags & RESIDUAL)
@@ -193,9 +196,11 @@ const CheckCase check_cases[] = {
     {"linear/quantized-tall", build_linear, {1031, 17, 16, ENCODING_NVFP4, QUANTIZED | INDEXED | RESIDUAL}},
     {"linear/quantized-three", build_linear, {5, 128, 256, ENCODING_NVFP4, QUANTIZED | THREE}},
     {"linear/quantized-three-awq", build_linear, {11, 68, 144, ENCODING_NVFP4, QUANTIZED | THREE | AWQ}},
+    {"linear/quantized-dense", build_linear, {128, 64, 64, ENCODING_NVFP4, QUANTIZED | DENSE | RESIDUAL}},
     {"linear/quantized-nan", build_linear, {1, 16, 256, ENCODING_NVFP4, QUANTIZED | POISONED}},
     {"linear/bf16", build_linear, {13, 133, 531, ENCODING_BF16, BIAS | STRIDED | QUANTIZED}},
     {"linear/bf16-tall", build_linear, {1031, 9, 24, ENCODING_BF16, INDEXED | RESIDUAL}},
+    {"linear/bf16-dense", build_linear, {21, 40, 72, ENCODING_BF16, DENSE | BIAS | RESIDUAL}},
     {"linear/f16", build_linear, {6, 40, 77, ENCODING_F16, AWQ}},
     {"linear/f32", build_linear, {1, 55, 256, ENCODING_F32, IN_F32 | BIAS}},
     {"linear/f32-from-nvfp4", build_linear, {3, 48, 256, ENCODING_NVFP4, IN_F32 | BIAS | AWQ}},
@@ -211,20 +216,20 @@ const CheckCase check_cases[] = {
     {"rope/halves", build_rope, {37, 3, 128, 64, PAIRING_HALVES, IN_PLACE}},
     {"rope/partial", build_rope, {5, 2, 30, 11, PAIRING_HALVES, PLAIN}},
     {"rope/adjacent", build_rope, {5, 2, 64, 24, PAIRING_ADJACENT, 0}},
-    {"attention/segments", build_attention, {70, 4, 2, 128, 0, 23, 290}},
+    {"attention/segments", build_attention, {70, 2, 1, 128, 0, 23, 530}},
     {"attention/large-logits", build_attention, {13, 2, 1, 64, EXTREME, 1, 150, 17}},
-    {"attention/causal", build_attention, {270, 2, 1, 32, CAUSAL, 270}},
-    {"attention/causal-chunk", build_attention, {21, 2, 2, 24, CAUSAL, 5, 260}},
-    {"attention/tall", build_attention, {800, 1, 1, 6, 0, 9}},
+    {"attention/causal", build_attention, {530, 1, 1, 16, CAUSAL, 530}},
+    {"attention/causal-chunk", build_attention, {21, 4, 2, 24, CAUSAL, 5, 520}},
+    {"attention/tall", build_attention, {1031, 1, 1, 6, 0, 9}},
     {"attention/wide", build_attention, {11, 1, 1, 392, 0, 75}},
     {"attention/nan", build_attention, {3, 2, 1, 64, POISONED, 20}},
     {"conv/history", build_conv, {1, 4, 7, 70, 19, 3, 3, 2, BIAS | RESIDUAL}},
-    {"conv/short-history", build_conv, {3, 3, 13, 8, 72, 3, 3, 1, BIAS}},
-    {"conv/still", build_conv, {1, 5, 6, 16, 12, 3, 3, 0, BIAS}},
+    {"conv/short-history", build_conv, {3, 3, 25, 8, 40, 3, 3, 1, BIAS}},
+    {"conv/still", build_conv, {1, 5, 6, 16, 72, 3, 3, 0, BIAS}},
     {"conv/upsampled", build_conv, {1, 29, 28, 3, 5, 1, 3, 0, BIAS | UPSAMPLED | RESIDUAL}},
     {"conv/time", build_conv, {1, 2, 3, 24, 48, 3, 1, 2, BIAS}},
     {"conv/pointwise", build_conv, {2, 1, 1, 530, 7, 1, 1, 0, 0}},
-    {"conv/strided-f32", build_conv, {3, 6, 14, 5, 9, 3, 3, 0, STRIDED | IN_F32}},
+    {"conv/strided-f32", build_conv, {3, 6, 38, 5, 9, 3, 3, 0, STRIDED | IN_F32}},
     {"combine/zero", build_combine, {0, 7, 0}},
     {"combine/transpose", build_combine, {1, 48, STRIDED}},
     {"combine/four", build_combine, {4, 300, IN_F32}},

@@ -13,7 +13,7 @@ struct Trial {
     Device *device;
     uintptr_t base;
     size_t size;
-    bool filling;
+    bool filling, dense;
     uint64_t random;
     Weight weights[MAX_PROJECTIONS];
     Tensor outputs[MAX_OUTPUTS];
@@ -27,7 +27,12 @@ Type trial_type(const Trial *trial)
 
 Quantize trial_quantize(const Trial *trial)
 {
-    return trial->device->quantize;
+    return device_quantize(trial->device);
+}
+
+void trial_omit_padding(Trial *trial)
+{
+    trial->dense = true;
 }
 
 static uint32_t random_bits(Trial *trial)
@@ -55,7 +60,7 @@ static Tensor random_tensor(Trial *trial, Type type, float deviation, int paddin
 {
     int64_t padded[MAX_RANK];
     memcpy(padded, shape, rank * sizeof *shape);
-    padded[rank - 1] += padding;
+    padded[rank - 1] += trial->dense ? 0 : padding;
     Tensor tensor = tensor_dense(0, type, rank, padded);
     tensor.address = take(trial, tensor_count(tensor) * type_size(type));
     tensor = tensor_slice(tensor, rank - 1, 0, shape[rank - 1]);
@@ -146,6 +151,7 @@ Weight *trial_weight(Trial *trial, Encoding encoding, int64_t rows, int64_t colu
     weight->data = (void *)take(trial, rows * columns / 2);
     weight->block_scales = (void *)take(trial, rows * columns / NVFP4_BLOCK);
     weight->global_scale = deviation / 500;
+    weight->fp4_activations = true;
     if (trial->filling)
         fill_nvfp4(trial, (uint8_t *)weight->data, (uint8_t *)weight->block_scales, rows, columns / NVFP4_BLOCK);
     return weight;
@@ -272,27 +278,47 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static double time_once(Device *device, const Setup *setup)
+struct Timer {
+    Setup setup;
+};
+
+Timer *timer_new(Device *device, const CheckCase *timing)
 {
+    Timer *timer = malloc(sizeof *timer);
+    if (!timer || set_up(&timer->setup, device, timing, 1))
+        return timer;
+    timer_free(timer);
+    return NULL;
+}
+
+void timer_free(Timer *timer)
+{
+    tear_down(&timer->setup);
+    free(timer);
+}
+
+Timing timer_run(Timer *timer)
+{
+    const Setup *setup = &timer->setup;
+    Device *device = setup->device.device;
     Tensor byte = tensor_slice(device_bytes(setup), 0, 0, 1);
     double start = now();
     device->run(device, &setup->on_device, setup->workspace);
     if (device->map(device, byte, false)) /* waits for the device */
         device->unmap(device, byte, false);
-    return now() - start;
+    return (Timing){now() - start, count_flops(&setup->on_host)};
 }
 
 Timing time_case(Device *device, const CheckCase *timing, double seconds)
 {
-    Setup setup;
-    Timing result = {.seconds = -1};
-    if (set_up(&setup, device, timing, 1)) {
-        time_once(device, &setup);
-        double end = now() + seconds;
-        result = (Timing){time_once(device, &setup), count_flops(&setup.on_host)};
-        while (now() < end)
-            result.seconds = fmin(result.seconds, time_once(device, &setup));
-    }
-    tear_down(&setup);
-    return result;
+    Timer *timer = timer_new(device, timing);
+    if (!timer)
+        return (Timing){.seconds = -1};
+    timer_run(timer);
+    double end = now() + seconds;
+    Timing best = timer_run(timer);
+    while (now() < end)
+        best.seconds = fmin(best.seconds, timer_run(timer).seconds);
+    timer_free(timer);
+    return best;
 }

@@ -1,0 +1,17 @@
+engine_test_support = static_library('engine-support', 'support.c', 'parity.c', dependencies: engine_internal_dep)
+engine_test_dep = declare_dependency(
+  link_with: engine_test_support,
+  include_directories: '.',
+  dependencies: engine_internal_dep,
+)
+
+engine_tests = {}
+foreach name : ['cosmos3', 'files', 'jobs', 'requests', 'sampling']
+  engine_tests += {name: executable('test-' + name, f'test_@name@.c', dependencies: engine_test_dep)}
+  test('engine-' + name, engine_tests[name], env: test_env, protocol: 'tap', suite: 'engine', timeout: 600)
+endforeach
+
+test('exported-symbols', find_program('sh'),
+  args: ['-c', '"$1" "$2" "$3" | diff -u "$4" -', 'sh', files('symbols'), libnvfp4, gst_plugin, files('symbols.txt')],
+  suite: 'engine',
+)
