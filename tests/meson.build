@@ -7,4 +7,6 @@ test_env = environment({
 
 subdir('kernels')
 subdir('tokenizer')
+subdir('engine')
 subdir('element')
+subdir('bench')
