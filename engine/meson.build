@@ -8,6 +8,7 @@ demo_folder = get_option('datadir') / 'nvfp4' / 'demo'
 subdir('text')
 
 engine = static_library('engine',
+  'api/check.c',
   'api/job.c',
   'api/model.c',
   'api/settings.c',
@@ -58,6 +59,8 @@ engine_internal_dep = declare_dependency(link_with: engine, include_directories:
 libnvfp4 = shared_library('nvfp4', link_whole: engine, dependencies: engine_deps, version: '0.1.0', install: true)
 nvfp4_dep = declare_dependency(link_with: libnvfp4, include_directories: public_include, dependencies: gio_dep)
 meson.override_dependency('nvfp4', nvfp4_dep)
+
+nvfp4_command = executable('nvfp4', 'cli/check.c', 'cli/main.c', dependencies: nvfp4_dep, install: true)
 
 install_headers('include/nvfp4/nvfp4.h', subdir: 'nvfp4')
 import('pkgconfig').generate(libnvfp4, description: 'Video from NVFP4 diffusion transformers', requires: 'gio-2.0')

@@ -9,10 +9,11 @@
 #define REFUSE(...) fail(error, NVFP4_ERROR_BAD_SETTING, __VA_ARGS__)
 
 /* Unlike the count of the machine's processors, this heeds taskset and cpusets. */
-static guint usable_processors(void)
+guint settings_default_threads(void)
 {
     cpu_set_t set;
-    return sched_getaffinity(0, sizeof set, &set) == 0 ? (guint)CPU_COUNT(&set) : g_get_num_processors();
+    guint usable = sched_getaffinity(0, sizeof set, &set) == 0 ? (guint)CPU_COUNT(&set) : g_get_num_processors();
+    return MIN(usable, MAX_THREADS);
 }
 
 static void fill_defaults(Nvfp4Request *request, const ModelInfo *info)
@@ -30,7 +31,7 @@ static void fill_defaults(Nvfp4Request *request, const ModelInfo *info)
     if (request->guidance == -1)
         request->guidance = info->guidance;
     if (!request->threads)
-        request->threads = MIN(usable_processors(), MAX_THREADS);
+        request->threads = settings_default_threads();
     /* 32 bits are all that the noise uses, and any JSON reader takes them whole. */
     if (!request->has_seed)
         nvfp4_request_set_seed(request, g_random_int());

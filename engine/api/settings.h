@@ -5,6 +5,7 @@
 
 enum { MAX_SIZE = 8192, MAX_FRAMES = 4096, MAX_FPS = 1000, MAX_GUIDANCE = 100, MAX_SHIFT = 100 };
 
+guint settings_default_threads(void);
 /* Puts the model's defaults in place of what is unset, draws a seed if there is none, and checks the limits. */
 gboolean settings_resolve(Nvfp4Request *request, const Nvfp4Model *model, GError **error);
 /* Gives G_MAXUINT64 if there is no limit. */

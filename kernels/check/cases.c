@@ -259,3 +259,23 @@ const CheckCase timing_cases[] = {
     {"rope/halves/512x32x128", build_rope, {512, 32, 128, 64, PAIRING_HALVES, 0}},
     {0},
 };
+
+/* Cosmos3-Nano at 832 x 480 x 189, and the three finest levels of its decoder. */
+const CheckCase gpu_timing_cases[] = {
+    {"linear/quantized/4096x4096x4096", build_linear, {4096, 4096, 4096, ENCODING_NVFP4, QUANTIZED}},
+    {"linear/quantized/4096x12288x4096", build_linear, {4096, 12288, 4096, ENCODING_NVFP4, QUANTIZED}},
+    {"linear/quantized/4096x4096x12288", build_linear, {4096, 4096, 12288, ENCODING_NVFP4, QUANTIZED | RESIDUAL}},
+    {"linear/exact-awq/4096x12288x4096", build_linear, {4096, 12288, 4096, ENCODING_NVFP4, AWQ}},
+    {"linear/bf16/4096x12288x4096", build_linear, {4096, 12288, 4096, ENCODING_BF16, 0}},
+    {"attention/grouped/4096x32x8x128", build_attention, {4096, 32, 8, 128, 0, 4096}},
+    {"attention/grouped/18720x32x8x128", build_attention, {18720, 32, 8, 128, 0, 200, 18520}},
+    {"attention/full/1560x1x1x1024", build_attention, {1560, 1, 1, 1024, 0, 1560}},
+    {"conv/causal/1x60x104x1024x1024", build_conv, {1, 60, 104, 1024, 1024, 3, 3, 2, BIAS}},
+    {"conv/causal/1x120x208x512x512", build_conv, {1, 120, 208, 512, 512, 3, 3, 2, BIAS}},
+    {"conv/causal/1x240x416x256x256", build_conv, {1, 240, 416, 256, 256, 3, 3, 2, BIAS}},
+    {"norm/rms/4096x4096", build_norm, {4096, 4096, ACTIVATION_NONE, 0}},
+    {"norm/silu/99840x256", build_norm, {99840, 256, ACTIVATION_SILU, 0}},
+    {"activate/silu/4096x12288", build_activate, {4096, 12288, ACTIVATION_SILU, PLAIN}},
+    {"rope/halves/4096x32x128", build_rope, {4096, 32, 128, 64, PAIRING_HALVES, 0}},
+    {0},
+};

@@ -14,7 +14,7 @@ typedef struct {
 
 /* Small and awkward cases of every operation; and large ones at real models' sizes, which are only for timing. Each
  * list ends with a NULL name. */
-extern const CheckCase check_cases[], timing_cases[];
+extern const CheckCase check_cases[], timing_cases[], gpu_timing_cases[];
 
 typedef struct {
     bool passed;

@@ -13,26 +13,13 @@ from statistics import median
 
 import numpy as np
 import torch
+from peers import attention, conv
 from threadpoolctl import threadpool_info, threadpool_limits
-from torch.nn import functional
 
 
 def linear(rows, outputs, inputs):
     x, weight, y = (torch.randn(shape).numpy() for shape in ((rows, inputs), (outputs, inputs), (rows, outputs)))
     return [lambda: np.matmul(x, weight.T, out=y)]
-
-
-def attention(tokens, heads, key_heads, width):
-    q, k, v = (torch.randn(1, count, tokens, width) for count in (heads, key_heads, key_heads))
-    return [lambda: functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)]
-
-
-def conv(frames, height, width, inputs, outputs):
-    """In both of PyTorch's layouts. Two frames of history come first."""
-    x, weight = torch.randn(1, inputs, frames + 2, height, width), torch.randn(outputs, inputs, 3, 3, 3)
-    bias = torch.randn(outputs)
-    last = [tensor.contiguous(memory_format=torch.channels_last_3d) for tensor in (x, weight)]
-    return [lambda pair=pair: functional.conv3d(*pair, bias, padding=(0, 1, 1)) for pair in ((x, weight), last)]
 
 
 PEERS = {"linear": ("OpenBLAS", linear), "attention": ("PyTorch", attention), "conv": ("PyTorch", conv)}

@@ -174,6 +174,20 @@ NVFP4_API guint64 nvfp4_job_get_measured_memory(const Nvfp4Job *job, Nvfp4Phase 
 /* Makes the clip, and blocks until the last frame is taken. Cancelling acts within a step. */
 NVFP4_API gboolean nvfp4_job_generate(Nvfp4Job *job, GCancellable *cancellable, GError **error);
 
+/* What a bug report needs. */
+
+typedef enum {
+    NVFP4_CHECK_KERNELS = 1 << 0, /* every operation against its reference, on each path that the device has */
+    NVFP4_CHECK_TIMINGS = 1 << 1, /* their speed at real models' sizes */
+} Nvfp4CheckFlags;
+
+/* The lines are for people, and their form may change. */
+typedef void (*Nvfp4ReportFunc)(const char *line, gpointer user_data);
+
+/* Describes the machine's devices, and checks the one named, or with NULL all that are usable. Fails if a check does. */
+NVFP4_API gboolean nvfp4_check(Nvfp4Context *context, const char *device, Nvfp4CheckFlags flags, Nvfp4ReportFunc report,
+                               gpointer user_data, GCancellable *cancellable, GError **error);
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Context, nvfp4_context_unref)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Model, nvfp4_model_unref)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Request, nvfp4_request_free)
