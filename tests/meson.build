@@ -9,4 +9,7 @@ subdir('kernels')
 subdir('tokenizer')
 subdir('engine')
 subdir('element')
+if has_cuda
+  subdir('gpu')
+endif
 subdir('bench')
