@@ -63,7 +63,8 @@ static void time_once(Report *report, Device *device, const CheckCase *timing)
 static void run_cases(Report *report, Device *device, const CheckCase *cases,
                       void (*run)(Report *, Device *, const CheckCase *))
 {
-    for (; cases->name && device->state == DEVICE_WORKING && !g_cancellable_is_cancelled(report->cancellable); cases++) {
+    for (; cases->name && device->state == DEVICE_WORKING && !g_cancellable_is_cancelled(report->cancellable);
+         cases++) {
         device->paths_taken = 0;
         run(report, device, cases);
         unsigned paths = device->paths;
@@ -113,7 +114,6 @@ gboolean nvfp4_check(Nvfp4Context *context, const char *device, Nvfp4CheckFlags 
         if (info->usable && !check_device(&report, context, info->name, flags, error))
             return FALSE;
     }
-    return !report.failures ||
-           fail(error, NVFP4_ERROR_NOT_FOUND, "%d checks failed. Please send this whole report to the project.",
-                report.failures);
+    return !report.failures || fail(error, NVFP4_ERROR_NOT_FOUND,
+                                    "%d checks failed. Please send this whole report to the project.", report.failures);
 }

@@ -38,6 +38,19 @@ static void explain_model(const Nvfp4Model *model, const Nvfp4Request *request)
     }
 }
 
+/* The first step reports nothing until it ends, which could pass for a hang. */
+static void explain_slowness(const Nvfp4Job *job)
+{
+    const Nvfp4Request *request = job->request;
+    gboolean large_model = job->plan.usage.peak[NVFP4_PHASE_DENOISE] > 1 << 30;
+    gboolean large_clip = (guint64)request->width * request->height * request->frames > (guint64)832 * 480 * 17;
+    if (large_model && large_clip && g_str_equal(job->run.device->name, "cpu"))
+        request_notify(request, NVFP4_NOTICE_INFO,
+                       "On a CPU, a clip of %dx%d with %u frames takes hours or days. For a first try, ask for "
+                       "video/x-raw,width=320,height=192 and num-frames=17.",
+                       request->width, request->height, request->frames);
+}
+
 static void report_loading(const Nvfp4Request *request, int done)
 {
     if (request->progress)
@@ -46,6 +59,7 @@ static void report_loading(const Nvfp4Request *request, int done)
 
 static gboolean plan_memory(Nvfp4Job *job, guint64 limit, GCancellable *cancellable, GError **error)
 {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->model->context->planning);
     guint64 available = device_free_memory(job->model->context, job->run.device);
     if (!run_plan(&job->run, MIN(limit, available), &job->plan, cancellable, error))
         return FALSE;
@@ -81,6 +95,7 @@ static gboolean prepare(Nvfp4Job *job, GCancellable *cancellable, GError **error
         return FALSE;
     job->settings = settings_to_json(request, model, job->run.device->name);
     explain_model(model, request);
+    explain_slowness(job);
     report_loading(request, 1);
     return TRUE;
 }

@@ -11,6 +11,8 @@ struct Nvfp4Context {
     FileCache files;
     Gpus gpus;
     _Atomic guint64 reserved; /* bytes of host memory that living jobs have planned to use */
+    GMutex planning;          /* from asking how much is free until reserving it; also over the next member */
+    guint64 free_without_jobs;
 };
 
 /* The host memory that one more job can count on. */

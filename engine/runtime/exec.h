@@ -103,7 +103,6 @@ void exec_leave_weights(Exec *exec, WeightGroup *group, WeightsFuture future);
 #define OP_KIND_attention OP_ATTENTION
 #define OP_KIND_conv OP_CONV
 #define OP_KIND_combine OP_COMBINE
-#define OP_KIND_pixels OP_PIXELS
 #define OP_KIND_non_finite OP_NON_FINITE
 
 void exec_run(Exec *exec, const Op *op);

@@ -1,6 +1,6 @@
-/* A CPU reads weights in their files' mappings. A GPU gets copies, after the arena: the groups that stay come first, and
- * then the slots, which the other groups take in turn. The host runs ahead of the GPU, so it fills one slot while the
- * GPU still works from another. */
+/* A CPU reads weights in their files' mappings. A GPU gets copies, after the arena: the groups that stay come first,
+ * and then the slots, which the other groups take in turn. The host runs ahead of the GPU, so it fills one slot while
+ * the GPU still works from another. */
 #include "runtime/weights.h"
 
 static const Binding *binding_at(const WeightGroup *group, guint index)
@@ -82,8 +82,12 @@ static void upload_group(Exec *exec, const WeightGroup *group)
 
 void exec_use_weights(Exec *exec, WeightGroup *group)
 {
-    if (group->present)
+    if (group->present) {
+        /* Touching a mapped file that was cut short would kill the process. */
+        if (!exec->device->upload && exec_running(exec))
+            stored_unchanged(binding_at(group, 0)->tensor, &exec->error);
         return;
+    }
     group->present = TRUE;
     exec->passing++;
     if (exec->device->upload) {

@@ -11,7 +11,6 @@ import math
 import re
 import sys
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import peers
@@ -29,11 +28,10 @@ def best_seconds(work):
     return min(times)
 
 
-def step(model, width, height, frames):
+def step(config, width, height, frames):
     """One guided step of diffusers' transformer, which is two passes, on random weights."""
     from diffusers import Cosmos3OmniPipeline, Cosmos3OmniTransformer
 
-    config = json.loads((model / "transformer" / "config.json").read_text())
     transformer = Cosmos3OmniTransformer.from_config(config)
     pipeline = SimpleNamespace(transformer=transformer, vae_scale_factor_temporal=4)
     latents = torch.randn(1, 48, (frames - 1) // 4 + 1, height // 16, width // 16)
@@ -50,12 +48,14 @@ def step(model, width, height, frames):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path, help="the folder that the step benchmark used")
+    parser.add_argument(
+        "--config", type=json.loads, default={}, help="where the transformer differs from Nano's, as JSON"
+    )
     parser.add_argument("--device", default="cuda")
     args = parser.parse_args()
     builders = {"linear": peers.linear, "attention": peers.attention, "conv": peers.conv}
-    if args.model and importlib.util.find_spec("diffusers"):
-        builders["step"] = functools.partial(step, args.model)
+    if importlib.util.find_spec("diffusers"):
+        builders["step"] = functools.partial(step, args.config)
     torch.set_default_device(args.device)
     torch.set_default_dtype(torch.bfloat16)
     torch.set_grad_enabled(False)

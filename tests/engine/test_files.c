@@ -197,6 +197,21 @@ static void test_non_finite_weights(void)
     }
 }
 
+static void truncate_after_a_step(Nvfp4Phase phase, gint64 done, G_GNUC_UNUSED gint64 total, G_GNUC_UNUSED double eta,
+                                  gpointer path)
+{
+    if (phase == NVFP4_PHASE_DENOISE && done == 1)
+        g_assert_no_errno(truncate(path, 0));
+}
+
+static void test_truncated_between_steps(void)
+{
+    g_autofree char *folder = copy_model("nano"), *path = g_build_filename(folder, WEIGHTS, NULL);
+    g_autoptr(Nvfp4Request) request = small_request();
+    nvfp4_request_set_progress_func(request, truncate_after_a_step, path);
+    assert_refused(folder, request, NVFP4_ERROR_BAD_MODEL, "*safetensors has changed*");
+}
+
 static void test_truncated_after_loading(void)
 {
     g_autofree char *folder = copy_model("nano"), *path = g_build_filename(folder, WEIGHTS, NULL);
@@ -312,6 +327,7 @@ int main(int argc, char **argv)
     g_test_add_func("/refused/two-sets-of-weights", test_two_sets_of_weights);
     g_test_add_func("/refused/non-finite-weights", test_non_finite_weights);
     g_test_add_func("/refused/truncated-after-loading", test_truncated_after_loading);
+    g_test_add_func("/refused/truncated-between-steps", test_truncated_between_steps);
     g_test_add_func("/accepted/saved-on-windows", test_saved_on_windows);
     g_test_add_func("/accepted/hub-cache", test_hub_cache);
     g_test_add_func("/accepted/unaligned-data", test_unaligned_data);

@@ -1,6 +1,7 @@
 /* Running jobs: their memory, their determinism, their progress and their cancelling. */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "support.h"
 
@@ -153,6 +154,25 @@ static void test_limit_units(Fixture *f, G_GNUC_UNUSED gconstpointer model)
     }
 }
 
+/* Jobs that are only planned take no memory, so nothing but the ledger can refuse one more. */
+static void test_ledger(Fixture *f, G_GNUC_UNUSED gconstpointer model)
+{
+    g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)nvfp4_job_free);
+    g_autoptr(GError) error = NULL;
+    guint64 reserved = 0, machine = (guint64)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    nvfp4_request_set_device(f->request, "cpu");
+    nvfp4_request_set_size(f->request, 2048, 2048);
+    for (Nvfp4Job *job; (job = nvfp4_job_new(f->model, f->request, NULL, &error));) {
+        g_ptr_array_add(jobs, job);
+        reserved += planned_peak(job);
+        g_assert_cmpuint(reserved, <=, machine);
+    }
+    g_assert_error(error, NVFP4_ERROR, NVFP4_ERROR_OUT_OF_MEMORY);
+    g_assert_nonnull(strstr(error->message, "the free memory is"));
+    g_ptr_array_set_size(jobs, 0);
+    nvfp4_job_free(new_job(f));
+}
+
 static void test_thread_counts(Fixture *f, G_GNUC_UNUSED gconstpointer model)
 {
     nvfp4_request_set_size(f->request, 320, 256); /* enough rows that their blocks depend on the threads */
@@ -273,6 +293,7 @@ int main(int argc, char **argv)
     g_test_add("/memory/limits/nano", Fixture, NANO, set_up, test_memory_limits, tear_down);
     g_test_add("/memory/limits/edge", Fixture, COSMOS3 "/edge", set_up, test_memory_limits, tear_down);
     g_test_add("/memory/resident", Fixture, NANO, set_up, test_resident_memory, tear_down);
+    g_test_add("/memory/ledger", Fixture, NANO, set_up, test_ledger, tear_down);
     g_test_add("/memory/units", Fixture, NANO, set_up, test_limit_units, tear_down);
     g_test_add("/memory/weights", Fixture, NANO, set_up, test_weights_are_shared_and_given_back, tear_down);
     g_test_add("/thread-counts", Fixture, NANO, set_up, test_thread_counts, tear_down);

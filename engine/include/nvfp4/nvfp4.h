@@ -185,7 +185,8 @@ typedef enum {
 /* The lines are for people, and their form may change. */
 typedef void (*Nvfp4ReportFunc)(const char *line, gpointer user_data);
 
-/* Describes the machine's devices, and checks the one named, or with NULL all that are usable. Fails if a check does. */
+/* Describes the machine's devices, and checks the one named, or with NULL all that are usable. Fails if a check does.
+ */
 NVFP4_API gboolean nvfp4_check(Nvfp4Context *context, const char *device, Nvfp4CheckFlags flags, Nvfp4ReportFunc report,
                                gpointer user_data, GCancellable *cancellable, GError **error);
 
