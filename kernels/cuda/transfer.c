@@ -52,8 +52,9 @@ bool cuda_download(Cuda *cuda, void *host, uintptr_t address, size_t size, int64
         for (int64_t row = 0; row < rows && status == cudaSuccess; row++)
             status = cudaMemcpyAsync((char *)host + row * size, (void *)(address + row * pitch), size,
                                      cudaMemcpyDeviceToHost, cuda->copies);
-    return cuda_check(cuda, status, "give a copy") &&
-           cuda_check(cuda, cudaStreamSynchronize(cuda->copies), "finish a copy");
+    /* After a failure too, since the caller may then free what an earlier row is still bound for. */
+    cudaError_t finished = cudaStreamSynchronize(cuda->copies);
+    return cuda_check(cuda, status, "give a copy") && cuda_check(cuda, finished, "finish a copy");
 }
 
 static size_t byte_count(Tensor dense)
