@@ -1,5 +1,5 @@
-gst_dep = dependency('gstreamer-1.0', version: '>= 1.22')
-gst_video_dep = dependency('gstreamer-video-1.0', version: '>= 1.22')
+gst_dep = dependency('gstreamer-1.0', version: '>= 1.22', include_type: 'system')
+gst_video_dep = dependency('gstreamer-video-1.0', version: '>= 1.22', include_type: 'system')
 
 gst_plugin = shared_library('gstnvfp4',
   'gstnvfp4.c',

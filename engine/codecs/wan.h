@@ -15,7 +15,7 @@ typedef struct {
     double mean[WAN_MAX_CHANNELS], deviation[WAN_MAX_CHANNELS];
 } WanConfig;
 
-gboolean wan_config_read(WanConfig *config, const char *folder, GError **error);
+gboolean wan_config_read(WanConfig *wan, const char *folder, GError **error);
 
 /* The first latent frame gives one picture, and each later one gives time_factor. */
 static inline int wan_latent_frames(const WanConfig *config, int pictures)

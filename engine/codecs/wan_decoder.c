@@ -167,7 +167,6 @@ static void spread_channels(Exec *exec, Tensor in, Tensor out, int frames, int f
                 tensor_every(in, 2, (first * factor + 4 * (int64_t)frame + i) / repeats, inputs / periods, periods));
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): once for each level */
 static void run_level(Exec *exec, WanDecoder *decoder, int index, Tensor x)
 {
     const WanConfig *config = decoder->config;

@@ -43,7 +43,7 @@ static void set_usable(const Device *device, uintptr_t address, guint64 size, gb
 {
     if (device->upload)
         return;
-    if (usable)
+    if (usable) /* NOLINT(bugprone-branch-clone): without the sanitizer, both are empty */
         ASAN_UNPOISON_MEMORY_REGION((void *)address, size);
     else
         ASAN_POISON_MEMORY_REGION((void *)address, size);

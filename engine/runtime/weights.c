@@ -67,7 +67,7 @@ static void upload_group(Exec *exec, const WeightGroup *group)
         exec_require_planned(exec, exec->placed <= plan->resident[phase]);
     } else {
         const Slot *slot = take_slot(exec, group);
-        if (!exec_require_planned(exec, slot && size <= plan->slot_size[phase]))
+        if (!exec_require_planned(exec, slot && size <= plan->slot_size[phase]) || !slot)
             return;
         address += plan->resident[phase] + (slot - exec->slots) * plan->slot_size[phase];
         free_since = slot->free_since;

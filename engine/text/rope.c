@@ -17,7 +17,7 @@ static void fill_rows(float *out, const RopeShape *shape, int64_t first, int64_t
 {
     int pairs = shape->pairs;
     for (int pair = 0; pair < pairs; pair++) {
-        float frequency = 1 / (float)pow((float)shape->theta, (float)pair / (float)pairs);
+        float frequency = 1 / (float)pow((double)(float)shape->theta, (double)((float)pair / (float)pairs));
         Axis axis = axis_of(shape, pair);
         for (int64_t i = 0; i < count; i++) {
             float row = (float)(first + i), position[AXIS_COUNT] = {row, row, row};

@@ -1,1 +1,3 @@
 shared_module('bench', 'bench.c', dependencies: kernels_dep)
+
+executable('step', 'step.c', '../gpu/real_size.c', include_directories: '../gpu', dependencies: engine_test_dep)

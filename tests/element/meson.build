@@ -2,7 +2,7 @@ element_test_deps = [
   nvfp4_dep,
   gst_dep,
   gst_video_dep,
-  dependency('json-glib-1.0'),
+  dependency('json-glib-1.0', include_type: 'system'),
   cc.find_library('dl', required: false),
   cc.find_library('m', required: false),
 ]

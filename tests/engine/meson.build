@@ -15,3 +15,5 @@ test('exported-symbols', find_program('sh'),
   args: ['-c', '"$1" "$2" "$3" | diff -u "$4" -', 'sh', files('symbols'), libnvfp4, gst_plugin, files('symbols.txt')],
   suite: 'engine',
 )
+
+test('nvfp4-check', nvfp4_command, args: ['check', '--device=cpu', '--no-timings'], suite: 'engine', timeout: 600)

@@ -191,7 +191,7 @@ static void test_trimming(Fixture *f, G_GNUC_UNUSED gconstpointer model)
     g_autoptr(GBytes) whole = run(f);
     for (guint frames = 6; frames < 9; frames++) {
         nvfp4_request_set_frames(f->request, frames);
-        g_autoptr(GBytes) trimmed = run(f);
+        g_bytes_unref(run(f));
         g_assert_cmpmem(f->frames->data, f->frames->len, g_bytes_get_data(whole, NULL), (gsize)frames * 48 * 32 * 3);
     }
 }

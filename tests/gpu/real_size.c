@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "tensor.h"
+
 #define WEIGHTS "diffusion_pytorch_model.safetensors"
 
 enum { KEY_WIDTH = 8 * 128, HEAD_WIDTH = 128, VOCABULARY = 151936, LATENT_CHANNELS = 48, PATCH_WIDTH = 192 };
@@ -140,16 +142,16 @@ static void write_vae(const char *folder)
     save(&header, folder, "vae/" WEIGHTS);
 }
 
-char *write_real_size(Fixture *f, const RealSize *size)
+char *write_real_size(Nvfp4Request *request, const RealSize *size)
 {
     char *folder = copy_model("nano");
     write_transformer(folder, size);
     write_vae(folder);
     g_autofree char *prompt = g_strnfill(4000, '7'); /* each digit is a token */
-    nvfp4_request_set_prompt(f->request, prompt);
-    nvfp4_request_set_negative_prompt(f->request, prompt);
-    nvfp4_request_set_size(f->request, 1280, 720);
-    nvfp4_request_set_frames(f->request, 189);
-    nvfp4_request_set_steps(f->request, 35);
+    nvfp4_request_set_prompt(request, prompt);
+    nvfp4_request_set_negative_prompt(request, prompt);
+    nvfp4_request_set_size(request, 1280, 720);
+    nvfp4_request_set_frames(request, 189);
+    nvfp4_request_set_steps(request, 35);
     return folder;
 }

@@ -1,7 +1,7 @@
 /* Cosmos3 folders with the published models' tensors, in NVFP4 with AWQ, as sparse files of zeros. */
 #pragma once
 
-#include "emulated.h"
+#include "support.h"
 
 typedef struct {
     const char *name;
@@ -11,4 +11,4 @@ typedef struct {
 extern const RealSize real_nano, real_super;
 
 /* Returns the folder, which goes when the test ends. Also asks for 1280 x 720 x 189, with prompts of 4,000 tokens. */
-char *write_real_size(Fixture *f, const RealSize *size);
+char *write_real_size(Nvfp4Request *request, const RealSize *size);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "cuda/dnn_graph.h"
+#include "emulated.h"
 #include "real_size.h"
 
 typedef struct {
@@ -138,7 +139,7 @@ static void test_target(Fixture *f, gconstpointer data)
     for (int i = 0; i <= g_test_thorough(); i++) {
         RealSize size = i ? real_super : real_nano;
         size.layers = 2;
-        g_autofree char *folder = write_real_size(f, &size);
+        g_autofree char *folder = write_real_size(f->request, &size);
         nvfp4_request_set_steps(f->request, 1);
         nvfp4_request_set_guidance(f->request, 1);
         Device *device = gpu_open_device(gpu, &cache, NULL);

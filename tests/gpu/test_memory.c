@@ -1,5 +1,6 @@
 /* Planning a GPU's memory, streaming weights through it, and sharing it. */
 #include "cuda/gpu.h"
+#include "emulated.h"
 #include "real_size.h"
 
 #define NANO COSMOS3 "/nano"
@@ -146,7 +147,7 @@ static void test_real_size(Fixture *f, gconstpointer data)
 {
     const RealSize *size = data;
     Machine *machine = stand_in_machine();
-    g_autofree char *folder = write_real_size(f, size);
+    g_autofree char *folder = write_real_size(f->request, size);
     machine->multiprocessors = 84;
     skip_self_check(f, 0);
     machine->memory = 80L << 30;

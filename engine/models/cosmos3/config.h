@@ -30,7 +30,7 @@ typedef struct {
     double distilled_sigmas[MAX_DISTILLED_STEPS];
 } Cosmos3Sampling;
 
-gboolean cosmos3_config_read(Cosmos3Config *config, const char *transformer_folder, GError **error);
+gboolean cosmos3_config_read(Cosmos3Config *cosmos, const char *transformer_folder, GError **error);
 gboolean cosmos3_sampling_read(Cosmos3Sampling *sampling, const char *folder, Config *index, gboolean is_edge,
                                GError **error);
 /* Settles the request's schedule and shift, and refuses what a distilled model cannot do. */

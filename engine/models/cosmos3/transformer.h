@@ -24,16 +24,15 @@ typedef struct {
 
 /* The config and the checkpoint must outlive the transformer. */
 Cosmos3Transformer *cosmos3_transformer_new(const Cosmos3Config *config, const Checkpoint *checkpoint, GError **error);
-void cosmos3_transformer_free(Cosmos3Transformer *transformer);
+void cosmos3_transformer_free(Cosmos3Transformer *t);
 
 int64_t cosmos3_token_count(const Cosmos3Config *config, const VideoShape *video);
 
 /* These three take their results from the arena. The first reports its progress in layers. */
-void cosmos3_encode_text(Exec *exec, Cosmos3Transformer *transformer, Branch *branches, int count);
+void cosmos3_encode_text(Exec *exec, Cosmos3Transformer *t, Branch *branches, int count);
 void cosmos3_place_video(Exec *exec, const Cosmos3Config *config, const VideoShape *video, Branch *branch);
 /* Returns [count, width], F32. */
-Tensor cosmos3_embed_timesteps(Exec *exec, Cosmos3Transformer *transformer, const float *timesteps, int count);
+Tensor cosmos3_embed_timesteps(Exec *exec, Cosmos3Transformer *t, const float *timesteps, int count);
 
 /* Writes each branch's velocity. `time` is one row of the embedded timesteps. */
-void cosmos3_predict(Exec *exec, Cosmos3Transformer *transformer, Tensor latents, Tensor time, const Branch *branches,
-                     int count);
+void cosmos3_predict(Exec *exec, Cosmos3Transformer *t, Tensor latents, Tensor time, const Branch *branches, int count);
