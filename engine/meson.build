@@ -61,3 +61,11 @@ meson.override_dependency('nvfp4', nvfp4_dep)
 
 install_headers('include/nvfp4/nvfp4.h', subdir: 'nvfp4')
 import('pkgconfig').generate(libnvfp4, description: 'Video from NVFP4 diffusion transformers', requires: 'gio-2.0')
+
+# The library looks for this link beside itself before it looks in the installed folder.
+demo_link = custom_target(
+  output: 'nvfp4-demo',
+  command: ['ln', '-sfn', meson.current_source_dir() / 'demo' / 'model', '@OUTPUT@'],
+  build_by_default: true,
+)
+install_subdir('demo/model', install_dir: demo_folder, strip_directory: true)
