@@ -132,16 +132,15 @@ static Device *open_named(Nvfp4Context *context, const Nvfp4Request *request, gb
         return NULL;
     }
     g_autoptr(GError) problem = NULL;
-    Device *device = open_gpu(context, request, ordinal_in(name), checked, &problem);
-    if (device)
-        return device;
-    /* A GPU that is lost or full would serve again after a restart or a wait, and a CPU would take days. */
-    if (automatic && problem->code == NVFP4_ERROR_NOT_FOUND) {
+    /* A GPU that is faulty or full may serve after an update, a restart or a wait, and a CPU would take days. */
+    if (automatic && !gpus_have(&context->gpus, 0, &problem)) {
         request_notify(request, NVFP4_NOTICE_INFO, "Using the CPU. %s", problem->message);
         return open_cpu(context, request, error);
     }
-    fail(error, problem->code, "device=%s cannot be used. %s Or use device=cpu.", name, problem->message);
-    return NULL;
+    Device *device = open_gpu(context, request, ordinal_in(name), checked, &problem);
+    if (!device)
+        fail(error, problem->code, "device=%s cannot be used. %s Or use device=cpu.", name, problem->message);
+    return device;
 }
 
 Device *device_open(Nvfp4Context *context, const Nvfp4Request *request, GError **error)

@@ -108,8 +108,9 @@ static OpenGpu *start_gpu(Gpus *gpus, int ordinal, GError **error)
 {
     g_autofree OpenGpu *gpu = g_new0(OpenGpu, 1);
     char why[MESSAGE_SIZE];
-    if (!(gpu->gpu = gpus->module->open(ordinal, &gpu->info, why))) {
-        fail(error, NVFP4_ERROR_NOT_FOUND, "%s", why);
+    DeviceState state = gpus->module->open(ordinal, &gpu->gpu, &gpu->info, why);
+    if (state != DEVICE_WORKING) {
+        fail(error, state == DEVICE_OUT_OF_MEMORY ? NVFP4_ERROR_OUT_OF_MEMORY : NVFP4_ERROR_NOT_FOUND, "%s", why);
         return NULL;
     }
     add_driver_release(&gpu->info);
@@ -136,19 +137,26 @@ OpenGpu *gpus_find(Gpus *gpus, int ordinal)
     return find_gpu(gpus, ordinal);
 }
 
+gboolean gpus_have(Gpus *gpus, int ordinal, GError **error)
+{
+    if (gpus_find(gpus, ordinal))
+        return TRUE;
+    int count = gpus_count(gpus, error);
+    if (!count)
+        return FALSE;
+    if (ordinal >= count)
+        return fail(error, NVFP4_ERROR_NOT_FOUND, "The last GPU is cuda:%d. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
+                    count - 1);
+    char why[MESSAGE_SIZE];
+    return gpus->module->supports(ordinal, why) || fail(error, NVFP4_ERROR_NOT_FOUND, "%s", why);
+}
+
 OpenGpu *gpus_open(Gpus *gpus, int ordinal, GError **error)
 {
-    OpenGpu *gpu = gpus_find(gpus, ordinal);
-    int count = gpu ? 0 : gpus_count(gpus, error);
-    if (!count)
-        return gpu;
-    if (ordinal >= count) {
-        fail(error, NVFP4_ERROR_NOT_FOUND, "The last GPU is cuda:%d. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
-             count - 1);
+    if (!gpus_have(gpus, ordinal, error))
         return NULL;
-    }
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gpus->lock);
-    gpu = find_gpu(gpus, ordinal); /* another thread may have been quicker */
+    OpenGpu *gpu = find_gpu(gpus, ordinal);
     return gpu ? gpu : start_gpu(gpus, ordinal, error);
 }
 

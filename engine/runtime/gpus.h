@@ -27,6 +27,8 @@ void gpus_clear(Gpus *gpus);
 
 /* Sets the error if it returns 0. */
 int gpus_count(Gpus *gpus, GError **error);
+/* Whether there is such a GPU, of a kind that the module supports. It may still fail to open. */
+gboolean gpus_have(Gpus *gpus, int ordinal, GError **error);
 OpenGpu *gpus_open(Gpus *gpus, int ordinal, GError **error);
 /* NULL unless it is open. */
 OpenGpu *gpus_find(Gpus *gpus, int ordinal);

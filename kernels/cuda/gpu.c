@@ -25,6 +25,16 @@ static int count_gpus(char why[MESSAGE_SIZE])
     return 0;
 }
 
+/* A GPU that does not answer is faulty rather than unsupported, and opening it tells how. */
+static bool supports_gpu(int ordinal, char why[MESSAGE_SIZE])
+{
+    struct cudaDeviceProp properties;
+    if (cudaGetDeviceProperties(&properties, ordinal) != cudaSuccess || properties.major >= AMPERE)
+        return true;
+    return explain(why, "The %s has compute capability %d.%d. Use a GPU with 8.0 (Ampere) or later.", properties.name,
+                   properties.major, properties.minor);
+}
+
 static void close_gpu(Gpu *gpu)
 {
     cudaSetDevice(gpu->ordinal);
@@ -40,12 +50,9 @@ static void close_gpu(Gpu *gpu)
     free(gpu);
 }
 
-static bool start(Gpu *gpu, struct cudaDeviceProp *properties, char why[MESSAGE_SIZE])
+static DeviceState start(Gpu *gpu, struct cudaDeviceProp *properties, char why[MESSAGE_SIZE])
 {
     cudaError_t status = cudaGetDeviceProperties(properties, gpu->ordinal);
-    if (status == cudaSuccess && properties->major < AMPERE)
-        return explain(why, "The %s has compute capability %d.%d. Use a GPU with 8.0 (Ampere) or later.",
-                       properties->name, properties->major, properties->minor);
     if (status == cudaSuccess)
         status = cudaSetDevice(gpu->ordinal);
     if (status == cudaSuccess)
@@ -54,11 +61,12 @@ static bool start(Gpu *gpu, struct cudaDeviceProp *properties, char why[MESSAGE_
         status = cudaMalloc(&gpu->workspace, LIBRARY_WORKSPACE_SIZE);
     cublasStatus_t blas_status = status == cudaSuccess ? cublasLtCreate(&gpu->blas) : CUBLAS_STATUS_SUCCESS;
     if (status == cudaSuccess && blas_status == CUBLAS_STATUS_SUCCESS)
-        return true;
+        return DEVICE_WORKING;
     gpu->blas = NULL;
-    return explain(why, "GPU %d does not start (%s). Check nvidia-smi, and close other programs that use it.",
-                   gpu->ordinal,
-                   status == cudaSuccess ? cublasLtGetStatusName(blas_status) : cudaGetErrorString(status));
+    explain(why, "GPU %d does not start (%s). Check nvidia-smi, and close other programs that use it.", gpu->ordinal,
+            status == cudaSuccess ? cublasLtGetStatusName(blas_status) : cudaGetErrorString(status));
+    bool full = status == cudaErrorMemoryAllocation || blas_status == CUBLAS_STATUS_ALLOC_FAILED;
+    return full ? DEVICE_OUT_OF_MEMORY : DEVICE_UNUSABLE;
 }
 
 static void describe(Gpu *gpu, const struct cudaDeviceProp *properties)
@@ -87,25 +95,27 @@ static void describe(Gpu *gpu, const struct cudaDeviceProp *properties)
     info->unified_memory = properties->integrated;
 }
 
-static Gpu *open_gpu(int ordinal, GpuInfo *info, char why[MESSAGE_SIZE])
+static DeviceState open_gpu(int ordinal, Gpu **result, GpuInfo *info, char why[MESSAGE_SIZE])
 {
     Gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu) {
         explain(why, "There is no memory to start the CUDA back end. Close other programs.");
-        return NULL;
+        return DEVICE_OUT_OF_MEMORY;
     }
     gpu->ordinal = ordinal;
     pthread_mutex_init(&gpu->lock, NULL);
     struct cudaDeviceProp properties;
-    if (!start(gpu, &properties, why)) {
+    DeviceState state = start(gpu, &properties, why);
+    if (state != DEVICE_WORKING) {
         close_gpu(gpu);
-        return NULL;
+        return state;
     }
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->dnn = dnn_open(gpu->stream, gpu->info.cudnn_problem);
     describe(gpu, &properties);
     *info = gpu->info;
-    return gpu;
+    *result = gpu;
+    return DEVICE_WORKING;
 }
 
 static size_t gpu_memory(Gpu *gpu)
@@ -118,4 +128,6 @@ static size_t gpu_memory(Gpu *gpu)
     return free_bytes;
 }
 
-const CudaModule nvfp4_cuda_module = {CUDA_MODULE_VERSION, count_gpus, open_gpu, close_gpu, gpu_memory, cuda_open};
+const CudaModule nvfp4_cuda_module = {
+    CUDA_MODULE_VERSION, count_gpus, supports_gpu, open_gpu, close_gpu, gpu_memory, cuda_open,
+};

@@ -27,9 +27,10 @@ struct VerdictCache {
 typedef struct {
     char version[64]; /* CUDA_MODULE_VERSION */
 
-    /* These two explain a 0 or a NULL in `why`. */
+    /* These three explain a 0, a false or a fault in `why`. */
     int (*count)(char why[MESSAGE_SIZE]);
-    Gpu *(*open)(int ordinal, GpuInfo *info, char why[MESSAGE_SIZE]);
+    bool (*supports)(int ordinal, char why[MESSAGE_SIZE]);
+    DeviceState (*open)(int ordinal, Gpu **gpu, GpuInfo *info, char why[MESSAGE_SIZE]);
     /* After its devices. */
     void (*close)(Gpu *gpu);
     /* The bytes that are free, or that its devices have allocated. */
@@ -40,7 +41,7 @@ typedef struct {
 } CudaModule;
 
 /* The module shares structs with the library, so both must come from one release. */
-#define CUDA_MODULE_VERSION NVFP4_VERSION ", interface 1"
+#define CUDA_MODULE_VERSION NVFP4_VERSION ", interface 2"
 #define CUDA_MODULE_SYMBOL "nvfp4_cuda_module"
 
 extern __attribute__((visibility("default"))) const CudaModule nvfp4_cuda_module;

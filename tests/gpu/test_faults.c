@@ -229,13 +229,31 @@ static void test_other_cache_format(Fixture *f, G_GNUC_UNUSED gconstpointer data
     g_assert_cmpint(cache->recall(cache, "self-check of the basics"), ==, VERDICT_UNKNOWN);
 }
 
+/* device=auto takes the CPU only where there is no GPU to mend. */
+static void test_bad_start(Fixture *f, gconstpointer data)
+{
+    const Failure *failure = data;
+    nvfp4_request_set_device(f->request, "auto");
+    ask_for_little(f);
+    stand_in_inject(failure->calls, failure->mishap, failure->skip, ALWAYS);
+    assert_fails(f, failure->code, failure->message);
+    g_assert_null(strstr(f->notices->str, "Using the CPU"));
+}
+
 static const Absence absences[] = {
     {{.driver = 0}, "cuda", "*no NVIDIA driver*580*"},
     {{.driver = 12080}, "cuda", "*for CUDA 12.8*580*"},
     {{.driver = 13000}, "cuda", "*offers no GPU*CUDA_VISIBLE_DEVICES*"},
     {{.driver = 13000, .gpus = 1, .major = 7, .minor = 5}, "cuda", "*7.5*Ampere*"},
-    {{.driver = 13000, .gpus = 1, .major = 8, .memory = 1 << 20}, "cuda", "*does not start (out of memory)*"},
     {{.driver = 13000, .gpus = 1}, "cuda:1", "*The last GPU is cuda:0*"},
+};
+
+static const Failure bad_starts[] = {
+    {"cudaMalloc", MISHAP_NO_MEMORY, 0, NVFP4_ERROR_OUT_OF_MEMORY, "*does not start (out of memory)*device=cpu*"},
+    {"cublasLtCreate", MISHAP_NO_MEMORY, 0, NVFP4_ERROR_OUT_OF_MEMORY, "*does not start (*ALLOC_FAILED)*"},
+    {"cudaGetDeviceProperties", MISHAP_REFUSAL, 0, NVFP4_ERROR_NOT_FOUND, "*does not start*device=cpu*"},
+    {"launch_expand_weight", MISHAP_REFUSAL, 0, NVFP4_ERROR_NOT_FOUND, "*refused to launch*device=cpu*"},
+    {"launch_finish_projection", MISHAP_WRONG, 0, NVFP4_ERROR_NOT_FOUND, "*failed its self-check*device=cpu*"},
 };
 
 static const Fallback fallbacks[] = {
@@ -272,6 +290,7 @@ int main(int argc, char **argv)
 {
     emulated_test_init(&argc, &argv);
     ADD_EACH(absences, test_absence)
+    ADD_EACH(bad_starts, test_bad_start)
     ADD_EACH(fallbacks, test_fallback)
     ADD_EACH(failures, test_failure)
     add_test("/presence", NULL, test_presence);
