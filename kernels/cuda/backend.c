@@ -51,11 +51,11 @@ static void enqueue(Cuda *cuda, const Op *op, uintptr_t workspace)
     }
 }
 
-static void cuda_run(Device *device, const Op *op, uintptr_t workspace)
+static void issue(Cuda *cuda, const Op *op, uintptr_t workspace)
 {
-    Cuda *cuda = (Cuda *)device;
+    VISIT(cuda->gpu);
     cudaEvent_t done = cuda->done[cuda->issued % QUEUE_DEPTH]; /* until now, that of the oldest in the queue */
-    if (!cuda_enter(cuda) || !cuda_check(cuda, cudaEventSynchronize(done), "finish an operation") ||
+    if (!cuda_enter(cuda, &visit) || !cuda_check(cuda, cudaEventSynchronize(done), "finish an operation") ||
         !cuda_await_uploads(cuda))
         return;
     pthread_mutex_lock(&cuda->gpu->lock);
@@ -63,6 +63,12 @@ static void cuda_run(Device *device, const Op *op, uintptr_t workspace)
     cuda_check(cuda, cudaEventRecord(done, cuda->gpu->stream), "record an event");
     pthread_mutex_unlock(&cuda->gpu->lock);
     cuda->issued++;
+}
+
+static void cuda_run(Device *device, const Op *op, uintptr_t workspace)
+{
+    Cuda *cuda = (Cuda *)device;
+    issue(cuda, op, workspace);
     if (*cuda->warning && device->warn && cuda_works(cuda))
         device->warn(cuda->warning, device->warn_data);
     *cuda->warning = '\0';
@@ -70,8 +76,10 @@ static void cuda_run(Device *device, const Op *op, uintptr_t workspace)
 
 static void cuda_wait(Device *device)
 {
-    if (cuda_enter((Cuda *)device))
-        cuda_finish((Cuda *)device);
+    Cuda *cuda = (Cuda *)device;
+    VISIT(cuda->gpu);
+    if (cuda_enter(cuda, &visit))
+        cuda_finish(cuda);
 }
 
 /* A kernel cannot be stopped, but the queue is short. */
@@ -83,8 +91,9 @@ static void cuda_interrupt(Device *device, bool interrupted)
 static uintptr_t cuda_allocate(Device *device, size_t size)
 {
     Cuda *cuda = (Cuda *)device;
+    VISIT(cuda->gpu);
     void *memory = NULL;
-    if (!cuda_enter(cuda))
+    if (!cuda_enter(cuda, &visit))
         return 0;
     pthread_mutex_lock(&cuda->gpu->lock);
     cudaError_t status = cudaMalloc(&memory, size);
@@ -97,7 +106,6 @@ static uintptr_t cuda_allocate(Device *device, size_t size)
 /* Unlike cuda_finish(), this waits after a fault too, when earlier work may still be running. */
 static void drain(Cuda *cuda)
 {
-    cudaSetDevice(cuda->gpu->ordinal);
     if (cuda->copies)
         cudaStreamSynchronize(cuda->copies);
     cudaStreamSynchronize(cuda->gpu->stream);
@@ -106,6 +114,7 @@ static void drain(Cuda *cuda)
 static void cuda_free(Device *device, uintptr_t address, size_t size)
 {
     Cuda *cuda = (Cuda *)device;
+    VISIT(cuda->gpu);
     drain(cuda);
     pthread_mutex_lock(&cuda->gpu->lock);
     cudaFree((void *)address);
@@ -128,6 +137,7 @@ static void destroy_event(cudaEvent_t event)
 static void cuda_close(Device *device)
 {
     Cuda *cuda = (Cuda *)device;
+    VISIT(cuda->gpu);
     drain(cuda);
     for (Stage *stage = cuda->stages; stage < cuda->stages + STAGE_COUNT; stage++) {
         destroy_event(stage->emptied);
@@ -152,7 +162,8 @@ static bool create_event(Cuda *cuda, cudaEvent_t *event)
 
 static void create_resources(Cuda *cuda)
 {
-    bool ok = cuda_enter(cuda) && create_event(cuda, &cuda->idle) &&
+    VISIT(cuda->gpu);
+    bool ok = cuda_enter(cuda, &visit) && create_event(cuda, &cuda->idle) &&
               cuda_check(cuda, cudaStreamCreateWithFlags(&cuda->copies, cudaStreamNonBlocking), "create a stream");
     for (int i = 0; ok && i < QUEUE_DEPTH; i++)
         ok = create_event(cuda, &cuda->done[i]);

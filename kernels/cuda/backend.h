@@ -32,7 +32,7 @@ typedef struct {
     size_t mapping_size;
 
     unsigned warned;            /* about which paths */
-    char warning[MESSAGE_SIZE]; /* held until the GPU's lock is released, since the listener may do anything */
+    char warning[MESSAGE_SIZE]; /* held until the lock and the visit end, since the listener may do anything */
 } Cuda;
 
 Device *cuda_open(Gpu *gpu, VerdictCache *verdicts);
@@ -41,8 +41,8 @@ Device *cuda_open(Gpu *gpu, VerdictCache *verdicts);
 
 /* Formats a message, and returns false. */
 bool explain(char message[MESSAGE_SIZE], const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* Makes the GPU this thread's current one. Returns false if the device has a fault, as all of these do. */
-bool cuda_enter(Cuda *cuda);
+/* Starts an entry point. Returns false if the device has a fault, as all of these do. */
+bool cuda_enter(Cuda *cuda, const Visit *visit);
 /* Takes the result of a runtime call. `action` completes "The GPU refused to ...". */
 bool cuda_check(Cuda *cuda, cudaError_t status, const char *action);
 /* Sleeps until the compute stream is empty. */

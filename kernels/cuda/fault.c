@@ -51,11 +51,11 @@ bool cuda_check(Cuda *cuda, cudaError_t status, const char *action)
     return cuda_fail(cuda, status == cudaErrorMemoryAllocation ? DEVICE_OUT_OF_MEMORY : DEVICE_UNUSABLE, problem);
 }
 
-bool cuda_enter(Cuda *cuda)
+bool cuda_enter(Cuda *cuda, const Visit *visit)
 {
     if (cuda->gpu->loss != cudaSuccess)
         return report_loss(cuda);
-    return cuda_works(cuda) && cuda_check(cuda, cudaSetDevice(cuda->gpu->ordinal), "become current");
+    return cuda_check(cuda, visit->status, "become current");
 }
 
 bool cuda_finish(Cuda *cuda)

@@ -37,7 +37,7 @@ static bool supports_gpu(int ordinal, char why[MESSAGE_SIZE])
 
 static void close_gpu(Gpu *gpu)
 {
-    cudaSetDevice(gpu->ordinal);
+    VISIT(gpu);
     forget_choices(gpu);
     if (gpu->dnn)
         dnn_close(gpu->dnn);
@@ -50,11 +50,11 @@ static void close_gpu(Gpu *gpu)
     free(gpu);
 }
 
-static DeviceState start(Gpu *gpu, struct cudaDeviceProp *properties, char why[MESSAGE_SIZE])
+static DeviceState start(Gpu *gpu, const Visit *visit, struct cudaDeviceProp *properties, char why[MESSAGE_SIZE])
 {
     cudaError_t status = cudaGetDeviceProperties(properties, gpu->ordinal);
     if (status == cudaSuccess)
-        status = cudaSetDevice(gpu->ordinal);
+        status = visit->status;
     if (status == cudaSuccess)
         status = cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking);
     if (status == cudaSuccess)
@@ -97,15 +97,24 @@ static void describe(Gpu *gpu, const struct cudaDeviceProp *properties)
 
 static DeviceState open_gpu(int ordinal, Gpu **result, GpuInfo *info, char why[MESSAGE_SIZE])
 {
+    Driver driver;
+    cudaError_t status = find_driver(&driver);
+    if (status != cudaSuccess) {
+        explain(why, "The NVIDIA driver does not start (%s). Install version 580 or later.",
+                cudaGetErrorString(status));
+        return DEVICE_UNUSABLE;
+    }
     Gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu) {
         explain(why, "There is no memory to start the CUDA back end. Close other programs.");
         return DEVICE_OUT_OF_MEMORY;
     }
     gpu->ordinal = ordinal;
+    gpu->driver = driver;
+    VISIT(gpu);
     pthread_mutex_init(&gpu->lock, NULL);
     struct cudaDeviceProp properties;
-    DeviceState state = start(gpu, &properties, why);
+    DeviceState state = start(gpu, &visit, &properties, why);
     if (state != DEVICE_WORKING) {
         close_gpu(gpu);
         return state;
@@ -120,9 +129,10 @@ static DeviceState open_gpu(int ordinal, Gpu **result, GpuInfo *info, char why[M
 
 static size_t gpu_memory(Gpu *gpu)
 {
+    VISIT(gpu);
     size_t free_bytes = 0, total = 0;
     pthread_mutex_lock(&gpu->lock);
-    if (cudaSetDevice(gpu->ordinal) == cudaSuccess && cudaMemGetInfo(&free_bytes, &total) == cudaSuccess)
+    if (visit.status == cudaSuccess && cudaMemGetInfo(&free_bytes, &total) == cudaSuccess)
         free_bytes += gpu->allocated;
     pthread_mutex_unlock(&gpu->lock);
     return free_bytes;

@@ -7,6 +7,7 @@
 
 #include "cuda/launch.h"
 #include "cuda/module.h"
+#include "cuda/visit.h"
 
 typedef struct Dnn Dnn;
 typedef struct Choice Choice;
@@ -16,6 +17,7 @@ enum { LIBRARY_WORKSPACE_SIZE = 64 << 20 };
 struct Gpu {
     int ordinal, multiprocessors;
     GpuInfo info;
+    Driver driver;
     /* All kernels go to this one stream, since cuBLAS before CUDA 13.2 can be wrong beside another kernel. */
     cudaStream_t stream;
     _Atomic cudaError_t loss; /* the error that ended the context, which lasts as long as the process */

@@ -8,8 +8,9 @@
 void *cuda_stage(Device *device)
 {
     Cuda *cuda = (Cuda *)device;
+    VISIT(cuda->gpu);
     const Stage *stage = &cuda->stages[cuda->uploads % STAGE_COUNT];
-    bool empty = cuda_enter(cuda) && cuda_check(cuda, cudaEventSynchronize(stage->emptied), "finish a copy");
+    bool empty = cuda_enter(cuda, &visit) && cuda_check(cuda, cudaEventSynchronize(stage->emptied), "finish a copy");
     return empty ? stage->buffer : NULL;
 }
 
@@ -25,8 +26,9 @@ static bool await_operation(Cuda *cuda, int64_t index)
 void cuda_upload(Device *device, uintptr_t address, size_t size, int64_t unaffected)
 {
     Cuda *cuda = (Cuda *)device;
+    VISIT(cuda->gpu);
     const Stage *stage = &cuda->stages[cuda->uploads % STAGE_COUNT];
-    if (cuda_enter(cuda) && await_operation(cuda, cuda->issued - unaffected - 1) &&
+    if (cuda_enter(cuda, &visit) && await_operation(cuda, cuda->issued - unaffected - 1) &&
         cuda_check(cuda, cudaMemcpyAsync((void *)address, stage->buffer, size, cudaMemcpyHostToDevice, cuda->copies),
                    "take a copy") &&
         cuda_check(cuda, cudaEventRecord(stage->emptied, cuda->copies), "record an event"))
@@ -77,8 +79,9 @@ static bool grow_mapping(Cuda *cuda, size_t size)
 void *cuda_map(Device *device, Tensor tensor, bool write)
 {
     Cuda *cuda = (Cuda *)device;
+    VISIT(cuda->gpu);
     size_t size = byte_count(tensor);
-    if (!cuda_enter(cuda) || !grow_mapping(cuda, size))
+    if (!cuda_enter(cuda, &visit) || !grow_mapping(cuda, size))
         return NULL;
     bool ready = write || (cuda_finish(cuda) && cuda_download(cuda, cuda->mapping, tensor.address, size, 1, 0));
     return ready ? cuda->mapping : NULL;

@@ -240,6 +240,39 @@ static void test_bad_start(Fixture *f, gconstpointer data)
     g_assert_null(strstr(f->notices->str, "Using the CPU"));
 }
 
+static void assert_thread_untouched(const int *context)
+{
+    g_assert_cmpint(*stand_in_context(), ==, *context);
+}
+
+static void check_thread_in_warning(G_GNUC_UNUSED const char *text, void *context)
+{
+    assert_thread_untouched(context);
+}
+
+/* Goes through each of the module's entry points. */
+static void test_callers_thread(Fixture *f, gconstpointer data)
+{
+    int context = *stand_in_context() = GPOINTER_TO_INT(data);
+    ask_for_little(f);
+    skip_self_check(f, 0);
+    assert_thread_untouched(&context);
+    Device *device = device_open(f->context, f->request, NULL);
+    g_assert_nonnull(device);
+    g_assert_cmpuint(device_free_memory(f->context, device), >, 0);
+    device->warn = check_thread_in_warning;
+    device->warn_data = &context;
+    stand_in_inject("cublasLtMatmul/bf16", MISHAP_WRONG, 0, 1);
+    g_assert_true(run_on(f, MODEL, device, NULL));
+    g_assert_cmpint(stand_in_counts()->mishaps, ==, 1);
+    device->wait(device);
+    device->close(device);
+    assert_thread_untouched(&context);
+    restart(f);
+    assert_thread_untouched(&context);
+    *stand_in_context() = NO_CONTEXT;
+}
+
 static const Absence absences[] = {
     {{.driver = 0}, "cuda", "*no NVIDIA driver*580*"},
     {{.driver = 12080}, "cuda", "*for CUDA 12.8*580*"},
@@ -304,5 +337,7 @@ int main(int argc, char **argv)
     add_test("/anywhere/refusal", GINT_TO_POINTER(MISHAP_REFUSAL), test_anywhere);
     add_test("/self-check/failed", NULL, test_failed_self_check);
     add_test("/self-check/other-format", NULL, test_other_cache_format);
+    add_test("/caller/no-context", GINT_TO_POINTER(NO_CONTEXT), test_callers_thread);
+    add_test("/caller/own-context", GINT_TO_POINTER(APPLICATION_CONTEXT), test_callers_thread);
     return g_test_run();
 }

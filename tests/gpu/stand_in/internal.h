@@ -16,7 +16,7 @@ void leave(const int *entered);
 extern Machine machine;
 extern Counts counts;
 extern cudaError_t loss;
-/* -1 until the thread chooses, where the real runtime would take the first GPU. */
+/* NO_CONTEXT until the thread chooses, where the real runtime would take the first GPU. */
 extern _Thread_local int current_gpu;
 
 /* What is to befall this call. Only MISHAP_LOSS takes effect by itself, and then `loss` is set. */

@@ -1,4 +1,5 @@
 /* The machine's description, and its mishaps. */
+#include <cuda.h>
 #include <fnmatch.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -12,7 +13,7 @@ Machine machine = {
     .gpus = 1, .major = 12, .multiprocessors = 1, .memory = (size_t)12 << 30, .driver = 13020, .cudnn = 91900};
 Counts counts;
 cudaError_t loss;
-_Thread_local int current_gpu = -1;
+_Thread_local int current_gpu = NO_CONTEXT;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
@@ -46,6 +47,11 @@ Machine *stand_in_machine(void)
 Counts *stand_in_counts(void)
 {
     return &counts;
+}
+
+int *stand_in_context(void)
+{
+    return &current_gpu;
 }
 
 void stand_in_inject(const char *pattern, Mishap mishap, long skip, long count)
@@ -166,6 +172,29 @@ cudaError_t cudaSetDevice(int gpu)
     REQUIRE(gpu >= 0 && gpu < machine.gpus);
     current_gpu = gpu;
     return cudaSuccess;
+}
+
+static CUresult get_context(CUcontext *context)
+{
+    *context = (CUcontext)(intptr_t)(current_gpu - NO_CONTEXT);
+    return CUDA_SUCCESS;
+}
+
+static CUresult set_context(CUcontext context)
+{
+    current_gpu = (int)(intptr_t)context + NO_CONTEXT;
+    return CUDA_SUCCESS;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **function, unsigned version,
+                                             unsigned long long flags, enum cudaDriverEntryPointQueryResult *result)
+{
+    ENTER;
+    REQUIRE(version >= 4000 && (int)version <= machine.driver && flags == cudaEnableDefault && !result);
+    *function = !strcmp(symbol, "cuCtxGetCurrent")   ? (void *)get_context
+                : !strcmp(symbol, "cuCtxSetCurrent") ? (void *)set_context
+                                                     : NULL;
+    return runtime_status(__func__);
 }
 
 const char *cudaGetErrorString(cudaError_t error)

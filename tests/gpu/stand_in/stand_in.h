@@ -39,6 +39,10 @@ typedef struct {
 STAND_IN_API Machine *stand_in_machine(void);
 STAND_IN_API Counts *stand_in_counts(void);
 
+/* This thread's context: the ordinal of a GPU for its primary one, or one of these. */
+enum { NO_CONTEXT = -1, APPLICATION_CONTEXT = -2 };
+STAND_IN_API int *stand_in_context(void);
+
 /* Of the calls whose names match a shell pattern, lets `skip` pass and then afflicts `count`. A name is that of a
  * function or a launcher, and for some of the libraries' ends in /nvfp4, /bf16, /f32, /attention or /conv. */
 STAND_IN_API void stand_in_inject(const char *pattern, Mishap mishap, long skip, long count);
