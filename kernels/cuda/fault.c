@@ -35,13 +35,19 @@ static bool report_loss(Cuda *cuda)
     return cuda_fail(cuda, DEVICE_LOST, problem);
 }
 
+/* These come from the application's capture of a graph, and end with it. */
+static bool is_capture_error(cudaError_t status)
+{
+    return status >= cudaErrorStreamCaptureUnsupported && status <= cudaErrorStreamCaptureWrongThread;
+}
+
 bool cuda_check(Cuda *cuda, cudaError_t status, const char *action)
 {
     if (status == cudaSuccess || !cuda_works(cuda))
         return cuda_works(cuda);
     /* A refusal passes, whereas a lost context fails every call from now on. */
     cudaError_t lasting = cudaStreamSynchronize(cuda->gpu->stream);
-    if (lasting != cudaSuccess) {
+    if (lasting != cudaSuccess && !is_capture_error(lasting)) {
         cuda->gpu->loss = lasting;
         return report_loss(cuda);
     }

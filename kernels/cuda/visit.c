@@ -20,13 +20,18 @@ cudaError_t find_driver(Driver *driver)
 
 Visit begin_visit(Driver driver, int ordinal)
 {
-    Visit visit = {.driver = driver};
+    Visit visit = {.driver = driver, .capture_mode = cudaStreamCaptureModeRelaxed};
     driver.get_context(&visit.context);
     visit.status = cudaSetDevice(ordinal);
+    /* In the default mode, allocating or waiting while any thread captures a graph fails, and spoils that graph. */
+    if (visit.status == cudaSuccess)
+        visit.status = cudaThreadExchangeStreamCaptureMode(&visit.capture_mode);
     return visit;
 }
 
 void end_visit(Visit *visit)
 {
+    if (visit->status == cudaSuccess)
+        cudaThreadExchangeStreamCaptureMode(&visit->capture_mode);
     visit->driver.set_context(visit->context);
 }

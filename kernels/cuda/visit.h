@@ -14,7 +14,8 @@ typedef struct {
 typedef struct {
     cudaError_t status; /* of making the GPU current */
     Driver driver;
-    CUcontext context; /* the caller's; may be NULL */
+    CUcontext context;                       /* the caller's; may be NULL */
+    enum cudaStreamCaptureMode capture_mode; /* the caller's, if the status is good */
 } Visit;
 
 cudaError_t find_driver(Driver *driver);

@@ -1,4 +1,6 @@
 /* What a job does when the GPU is absent, wrong, full or lost. The fixture checks that nothing leaks. */
+#include <driver_types.h>
+
 #include "emulated.h"
 
 #define MODEL COSMOS3 "/distilled" /* it declares FP4 inputs */
@@ -243,6 +245,7 @@ static void test_bad_start(Fixture *f, gconstpointer data)
 static void assert_thread_untouched(const int *context)
 {
     g_assert_cmpint(*stand_in_context(), ==, *context);
+    g_assert_false(stand_in_is_relaxed());
 }
 
 static void check_thread_in_warning(G_GNUC_UNUSED const char *text, void *context)
@@ -271,6 +274,22 @@ static void test_callers_thread(Fixture *f, gconstpointer data)
     restart(f);
     assert_thread_untouched(&context);
     *stand_in_context() = NO_CONTEXT;
+}
+
+static void test_capture(Fixture *f, gconstpointer data)
+{
+    stand_in_machine()->capturing = true;
+    test_callers_thread(f, data);
+}
+
+static void test_capture_is_no_loss(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    skip_self_check(f, 0);
+    ask_for_little(f);
+    stand_in_machine()->wait_error = cudaErrorStreamCaptureUnsupported;
+    assert_fails(f, NVFP4_ERROR_NOT_FOUND, "*The GPU refused to*");
+    stand_in_machine()->wait_error = cudaSuccess;
+    g_bytes_unref(run_job(f, MODEL));
 }
 
 static const Absence absences[] = {
@@ -339,5 +358,7 @@ int main(int argc, char **argv)
     add_test("/self-check/other-format", NULL, test_other_cache_format);
     add_test("/caller/no-context", GINT_TO_POINTER(NO_CONTEXT), test_callers_thread);
     add_test("/caller/own-context", GINT_TO_POINTER(APPLICATION_CONTEXT), test_callers_thread);
+    add_test("/caller/capture", GINT_TO_POINTER(APPLICATION_CONTEXT), test_capture);
+    add_test("/caller/capture-is-no-loss", NULL, test_capture_is_no_loss);
     return g_test_run();
 }

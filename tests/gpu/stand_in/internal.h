@@ -9,6 +9,9 @@
 #define REQUIRE(condition) ((condition) ? (void)0 : broken_rule(__func__, #condition))
 _Noreturn void broken_rule(const char *function, const char *rule);
 
+/* For the calls that would spoil a graph that another thread is capturing. */
+#define REQUIRE_NO_CAPTURE() REQUIRE(!machine.capturing || stand_in_is_relaxed())
+
 #define ENTER __attribute__((cleanup(leave), unused)) int entered = enter()
 int enter(void);
 void leave(const int *entered);

@@ -15,6 +15,7 @@ Counts counts;
 cudaError_t loss;
 _Thread_local int current_gpu = NO_CONTEXT;
 
+static _Thread_local enum cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     const char *pattern;
@@ -52,6 +53,11 @@ Counts *stand_in_counts(void)
 int *stand_in_context(void)
 {
     return &current_gpu;
+}
+
+bool stand_in_is_relaxed(void)
+{
+    return capture_mode != cudaStreamCaptureModeGlobal;
 }
 
 void stand_in_inject(const char *pattern, Mishap mishap, long skip, long count)
@@ -171,6 +177,14 @@ cudaError_t cudaSetDevice(int gpu)
     ENTER;
     REQUIRE(gpu >= 0 && gpu < machine.gpus);
     current_gpu = gpu;
+    return cudaSuccess;
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode)
+{
+    enum cudaStreamCaptureMode previous = capture_mode;
+    capture_mode = *mode;
+    *mode = previous;
     return cudaSuccess;
 }
 

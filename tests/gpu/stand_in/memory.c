@@ -55,6 +55,7 @@ static size_t round_to(size_t size, size_t unit)
 
 static void *allocate(size_t size, int gpu)
 {
+    REQUIRE_NO_CAPTURE();
     REQUIRE(size && block_count < MAX_BLOCKS);
     size_t page = sysconf(_SC_PAGESIZE), mapped = round_to(size, page);
     char *mapping = mmap(NULL, mapped + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -71,6 +72,7 @@ static void *allocate(size_t size, int gpu)
 /* As the real calls do, this waits for everything. Returns the size. */
 static size_t release(void *address, int gpu)
 {
+    REQUIRE_NO_CAPTURE();
     finish_all_streams();
     Block *block = find_block(address, 1, gpu);
     REQUIRE(block && block->start == address);

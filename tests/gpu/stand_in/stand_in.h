@@ -12,9 +12,11 @@ typedef struct {
     int gpus, major, minor, multiprocessors;
     size_t memory; /* of each GPU */
     bool unified;
-    int driver;   /* the CUDA version that it supports; 0: there is none */
-    size_t cudnn; /* its version; 0: there is none */
-    bool idle;    /* nothing is computed and all memory reads as zeros, so that real sizes take no time */
+    int driver;     /* the CUDA version that it supports; 0: there is none */
+    size_t cudnn;   /* its version; 0: there is none */
+    bool idle;      /* nothing is computed and all memory reads as zeros, so that real sizes take no time */
+    bool capturing; /* another thread captures a graph, in the global mode */
+    int wait_error; /* what cudaStreamSynchronize returns while the context lives */
 } Machine;
 
 typedef enum {
@@ -42,6 +44,8 @@ STAND_IN_API Counts *stand_in_counts(void);
 /* This thread's context: the ordinal of a GPU for its primary one, or one of these. */
 enum { NO_CONTEXT = -1, APPLICATION_CONTEXT = -2 };
 STAND_IN_API int *stand_in_context(void);
+/* Whether this thread has left the default mode of stream capture. */
+STAND_IN_API bool stand_in_is_relaxed(void);
 
 /* Of the calls whose names match a shell pattern, lets `skip` pass and then afflicts `count`. A name is that of a
  * function or a launcher, and for some of the libraries' ends in /nvfp4, /bf16, /f32, /attention or /conv. */

@@ -139,8 +139,9 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
     ENTER;
     require_usable(stream);
+    REQUIRE_NO_CAPTURE();
     finish_stream(stream);
-    return loss;
+    return loss ? loss : (cudaError_t)machine.wait_error;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags)
@@ -189,6 +190,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 cudaError_t cudaEventSynchronize(cudaEvent_t event)
 {
     ENTER;
+    REQUIRE_NO_CAPTURE();
     reach(event->moment);
     return runtime_status(__func__);
 }
