@@ -64,7 +64,7 @@ static Op build_linear(Trial *trial, const int *sizes)
         if (flags & AWQ && i != 1)
             weight->input_scale = trial_vector(trial, ENCODING_BF16, inputs, 1);
         if (flags & BIAS)
-            weight->bias = trial_vector(trial, flags & DENSE ? ENCODING_BF16 : ENCODING_F16, outputs, 0);
+            weight->bias = trial_vector(trial, flags & DENSE ? sizes[3] : ENCODING_F16, outputs, 0);
         Projection *projection = &op.projections[i];
         *projection = (Projection){weight, .out = trial_output(trial, op.in.type, SHAPE(rows, outputs))};
         if (flags & RESIDUAL)
@@ -203,6 +203,7 @@ const CheckCase check_cases[] = {
     {"linear/bf16-dense", build_linear, {21, 40, 72, ENCODING_BF16, DENSE | BIAS | RESIDUAL}},
     {"linear/f16", build_linear, {6, 40, 77, ENCODING_F16, AWQ}},
     {"linear/f32", build_linear, {1, 55, 256, ENCODING_F32, IN_F32 | BIAS}},
+    {"linear/f32-dense", build_linear, {5, 40, 72, ENCODING_F32, IN_F32 | DENSE | BIAS | RESIDUAL}},
     {"linear/f32-from-nvfp4", build_linear, {3, 48, 256, ENCODING_NVFP4, IN_F32 | BIAS | AWQ}},
     {"norm/rms", build_norm, {70, 1024, ACTIVATION_NONE, 0}},
     {"norm/silu-in-place", build_norm, {33, 21, ACTIVATION_SILU, IN_PLACE}},

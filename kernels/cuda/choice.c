@@ -187,10 +187,11 @@ bool run_call(Cuda *cuda, const Call *call)
             done = choice->trusted ? execute(cuda, choice, call) : run_trial(cuda, choice, call);
     if (!choice || !cuda_works(cuda))
         return false;
-    if (!done && !call->routine->path)
+    const char *fallback = call->routine->path ? call->routine->fallback : call->fallback;
+    if (!done && !fallback)
         return cuda_fail(cuda, DEVICE_UNUSABLE, choice->problem);
     if (*choice->problem)
-        warn(cuda, choice, done ? "another of its kernels" : call->routine->fallback);
+        warn(cuda, choice, done ? "another of its kernels" : fallback);
     if (done)
         cuda->device.paths_taken |= call->routine->path;
     return done;

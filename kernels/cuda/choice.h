@@ -35,6 +35,7 @@ typedef struct {
     /* If the call overwrites an input, a trial first copies that many bytes to `backup`. */
     uintptr_t overwritten, backup;
     size_t overwritten_size;
+    const char *fallback; /* what can stand in for this call, though its routine has no path; or NULL */
 } Call;
 
 /* Returns false if the device has a fault, or if the caller has to fall back. */

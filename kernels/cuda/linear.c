@@ -67,17 +67,22 @@ static bool project_group(Linear *linear, const Projection *whole, int64_t first
                                         bias->encoding == encoding_of(p.out.type));
     bool fuses_residual = !p.residual.rank || (p.residual.address == p.out.address && can_replace(p.residual, p.out));
     bool fused = can_replace(p.out, matmul.out) && fuses_bias && fuses_residual && !p.gate.table.rank;
-    if (fused) {
-        matmul.spare = matmul.out.address;
-        matmul.out = p.out;
-        matmul.bias = bias->length ? (uintptr_t)bias->data : 0;
-        matmul.accumulate = p.residual.rank;
-    }
     matmul.used_rows = p.out.shape[0];
     matmul.used_outputs = p.out.shape[1];
-    matmul.device_beta =
-        linear->scratch.scalars + (matmul.accumulate ? offsetof(Fp4Scalars, one) : offsetof(Fp4Scalars, zero));
-    return cuda_matmul(linear->cuda, &matmul) && (fused || LAUNCH(linear->cuda, finish_projection, &p, matmul.out));
+    matmul.device_beta = linear->scratch.scalars + offsetof(Fp4Scalars, zero);
+    if (fused) {
+        Matmul direct = matmul;
+        direct.spare = matmul.out.address;
+        direct.out = p.out;
+        direct.bias = bias->length ? (uintptr_t)bias->data : 0;
+        direct.accumulate = p.residual.rank;
+        if (direct.accumulate)
+            direct.device_beta = linear->scratch.scalars + offsetof(Fp4Scalars, one);
+        bool done = cuda_matmul(linear->cuda, &direct);
+        if (done || matmul.encoding == ENCODING_NVFP4) /* which falls back to BF16 instead */
+            return done;
+    }
+    return cuda_matmul(linear->cuda, &matmul) && LAUNCH(linear->cuda, finish_projection, &p, matmul.out);
 }
 
 /* Projections without an input_scale share the result. */

@@ -9,7 +9,7 @@
 #include "cuda/choice.h"
 #include "cuda/spot_check.h"
 
-enum { MAX_SUGGESTIONS = 16 };
+enum { MAX_SUGGESTIONS = 16, BAD_SPLITTER = 66 /* the algorithm whose split-K can be wrong */ };
 
 typedef struct {
     cublasLtMatmulDesc_t operation;
@@ -55,15 +55,24 @@ static cublasStatus_t set_pointers(Plan *plan, const Matmul *matmul)
     return CUBLAS_STATUS_SUCCESS;
 }
 
-static cublasStatus_t describe(Plan *plan, const Matmul *matmul)
+static cublasStatus_t describe_operands(Plan *plan, const Matmul *matmul)
 {
     int64_t rows = matmul->out.shape[0], outputs = matmul->out.shape[1], columns = matmul->columns;
     TRY(cublasLtMatrixLayoutCreate(&plan->weight, data_type(matmul->encoding), columns, outputs, columns));
     TRY(cublasLtMatrixLayoutCreate(&plan->in, data_type(matmul->encoding), columns, rows, columns));
     TRY(cublasLtMatrixLayoutCreate(&plan->out, data_type(encoding_of(matmul->out.type)), outputs, rows, outputs));
 
-    /* Only the pedantic type is true F32 whatever the environment says. */
-    cublasComputeType_t compute = matmul->encoding == ENCODING_F32 ? CUBLAS_COMPUTE_32F_PEDANTIC : CUBLAS_COMPUTE_32F;
+    TRY(cublasLtMatmulPreferenceCreate(&plan->preference));
+    TRY(SET_PREFERENCE(plan, MAX_WORKSPACE_BYTES, uint64_t, LIBRARY_WORKSPACE_SIZE));
+    /* The other schemes round the partial sums of a split-K to the output's type. */
+    return SET_PREFERENCE(plan, REDUCTION_SCHEME_MASK, uint32_t, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+}
+
+static cublasStatus_t describe_operation(Plan *plan, const Matmul *matmul, cublasComputeType_t compute)
+{
+    if (plan->operation)
+        cublasLtMatmulDescDestroy(plan->operation);
+    plan->operation = NULL;
     TRY(cublasLtMatmulDescCreate(&plan->operation, compute, CUDA_R_32F));
     TRY(SET_OPERATION(plan, TRANSA, int32_t, CUBLAS_OP_T));
     TRY(SET_OPERATION(plan, TRANSB, int32_t, CUBLAS_OP_N));
@@ -74,11 +83,7 @@ static cublasStatus_t describe(Plan *plan, const Matmul *matmul)
         TRY(SET_OPERATION(plan, B_SCALE_MODE, int32_t, CUBLASLT_MATMUL_MATRIX_SCALE_VEC16_UE4M3));
         TRY(SET_OPERATION(plan, POINTER_MODE, int32_t, CUBLASLT_POINTER_MODE_DEVICE));
     }
-    TRY(set_pointers(plan, matmul));
-
-    TRY(cublasLtMatmulPreferenceCreate(&plan->preference));
-    TRY(SET_PREFERENCE(plan, MAX_WORKSPACE_BYTES, uint64_t, LIBRARY_WORKSPACE_SIZE));
-    return SET_PREFERENCE(plan, REDUCTION_SCHEME_MASK, uint32_t, CUBLASLT_REDUCTION_SCHEME_NONE);
+    return set_pointers(plan, matmul);
 }
 
 /* Names an algorithm, unless it is of a kind that NVIDIA's release notes call wrong (6580689 and CUB-10573). */
@@ -95,22 +100,36 @@ static bool is_sound(const cublasLtMatmulHeuristicResult_t *suggestion, char nam
     GET_CONFIG(algorithm, STAGES_ID, stages);
     GET_CONFIG(algorithm, SPLITK_NUM, splits);
     snprintf(name, NAME_SIZE, "algorithm %d, tile %u, stages %u", id, tile, stages);
-    return splits <= 1 && stages != CUBLASLT_MATMUL_STAGES_768xAUTO;
+    return (splits <= 1 || id != BAD_SPLITTER) && stages != CUBLASLT_MATMUL_STAGES_768xAUTO;
 }
 
-static cublasStatus_t choose(Gpu *gpu, Plan *plan, const Matmul *matmul, int rank, char name[NAME_SIZE])
+/* Counts `rank` down by the algorithms that it passes over. */
+static cublasStatus_t search(Gpu *gpu, Plan *plan, int *rank, char name[NAME_SIZE])
 {
     cublasLtMatmulHeuristicResult_t suggestions[MAX_SUGGESTIONS] = {0};
     int count = 0;
-    TRY(describe(plan, matmul));
     TRY(cublasLtMatmulAlgoGetHeuristic(gpu->blas, plan->operation, plan->weight, plan->in, plan->out, plan->out,
                                        plan->preference, MAX_SUGGESTIONS, suggestions, &count));
     for (int i = 0; i < count; i++)
-        if (is_sound(&suggestions[i], name) && rank-- == 0) {
+        if (is_sound(&suggestions[i], name) && (*rank)-- == 0) {
             plan->algorithm = suggestions[i].algo;
             return CUBLAS_STATUS_SUCCESS;
         }
     return CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
+static cublasStatus_t choose(Gpu *gpu, Plan *plan, const Matmul *matmul, int rank, char name[NAME_SIZE])
+{
+    TRY(describe_operands(plan, matmul));
+    /* Only the pedantic type is true F32 whatever the environment says. With the other, the trial catches TF32. */
+    if (matmul->encoding == ENCODING_F32) {
+        TRY(describe_operation(plan, matmul, CUBLAS_COMPUTE_32F_PEDANTIC));
+        cublasStatus_t status = search(gpu, plan, &rank, name);
+        if (status != CUBLAS_STATUS_NOT_SUPPORTED)
+            return status;
+    }
+    TRY(describe_operation(plan, matmul, CUBLAS_COMPUTE_32F));
+    return search(gpu, plan, &rank, name);
 }
 
 static cublasStatus_t multiply(Gpu *gpu, Plan *plan, const Matmul *matmul)
@@ -173,6 +192,8 @@ bool cuda_matmul(Cuda *cuda, const Matmul *matmul)
     const Tensor *out = &matmul->out;
     Call call = {&routines[matmul->encoding], matmul, .overwritten = out->address, .backup = matmul->spare,
                  .overwritten_size = matmul->accumulate ? tensor_count(*out) * type_size(out->type) : 0};
+    if (matmul->encoding != ENCODING_NVFP4 && (matmul->bias || matmul->accumulate))
+        call.fallback = "a plain product and a separate sum";
     explain(call.shape, "a product in %s of %" PRId64 " rows, %" PRId64 " columns and %" PRId64 " %s outputs%s%s",
             encoding_name(matmul->encoding), out->shape[0], matmul->columns, out->shape[1],
             encoding_name(encoding_of(out->type)), matmul->bias ? ", with a bias" : "",

@@ -27,7 +27,8 @@ typedef struct {
     uintptr_t spare; /* for `accumulate`: room for a copy of `out` */
 } Matmul;
 
-/* Returns false if the device has a fault, or if the operands are NVFP4 and cuBLASLt is no good for them. */
+/* Returns false if the device has a fault, or if cuBLASLt is no good for a product that has NVFP4 operands, a bias or
+ * `accumulate`. */
 bool cuda_matmul(Cuda *cuda, const Matmul *matmul);
 
 static inline Encoding encoding_of(Type type)

@@ -68,6 +68,17 @@ static void test_cases(Fixture *f, gconstpointer paths)
     device->close(device);
 }
 
+static void test_blas_gap(Fixture *f, gconstpointer data)
+{
+    BlasGap gap = stand_in_machine()->blas_gaps = GPOINTER_TO_UINT(data);
+    Device *device = open_device(f);
+    for (const CheckCase *check = check_cases; check->name; check++)
+        if (g_pattern_match_simple("linear/*-dense", check->name))
+            assert_passes(device, check);
+    assert_glob(f->notices->str, gap == GAP_BIAS ? "warning: cuBLASLt refused*with a bias*a plain product*" : "");
+    device->close(device);
+}
+
 static void test_generations(Fixture *f, G_GNUC_UNUSED gconstpointer data)
 {
     for (int major = 8; major <= 12; major++) {
@@ -220,6 +231,9 @@ int main(int argc, char **argv)
     emulated_test_init(&argc, &argv);
     add_test("/cases/fallbacks", GUINT_TO_POINTER(0), test_cases);
     add_test("/cases/libraries", GUINT_TO_POINTER(ALL_PATHS), test_cases);
+    add_test("/blas-gap/bias", GUINT_TO_POINTER(GAP_BIAS), test_blas_gap);
+    add_test("/blas-gap/pedantic", GUINT_TO_POINTER(GAP_PEDANTIC), test_blas_gap);
+    add_test("/blas-gap/unsplit", GUINT_TO_POINTER(GAP_UNSPLIT), test_blas_gap);
     add_test("/generations", NULL, test_generations);
     add_test("/bounded/plans", NULL, test_plans_are_bounded);
     add_test("/bounded/queue", NULL, test_queue_is_bounded);

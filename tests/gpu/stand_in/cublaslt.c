@@ -6,7 +6,7 @@
 #include "formats.h"
 #include "internal.h"
 
-enum { ALGORITHM_SPLIT_K, ALGORITHM_768_STAGES, FIRST_SOUND_ALGORITHM, ALGORITHM_COUNT = FIRST_SOUND_ALGORITHM + 2 };
+enum { ALGORITHM_66_SPLIT_K, ALGORITHM_768_STAGES, FIRST_SOUND_ALGORITHM, ALGORITHM_SPLIT_K, ALGORITHM_COUNT };
 
 typedef struct {
     cudaDataType type;
@@ -160,14 +160,20 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t h
     }
 }
 
+static bool splits(uint32_t id)
+{
+    return id == ALGORITHM_66_SPLIT_K || id == ALGORITHM_SPLIT_K;
+}
+
 cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *algorithm,
                                                     cublasLtMatmulAlgoConfigAttributes_t name, void *value, size_t size,
                                                     size_t *written)
 {
     uint32_t id = (uint32_t)algorithm->data[0],
              stages = id == ALGORITHM_768_STAGES ? CUBLASLT_MATMUL_STAGES_768xAUTO : 0;
-    uint32_t answer = name == CUBLASLT_ALGO_CONFIG_SPLITK_NUM  ? 1 + (id == ALGORITHM_SPLIT_K)
+    uint32_t answer = name == CUBLASLT_ALGO_CONFIG_SPLITK_NUM  ? 1U + splits(id)
                       : name == CUBLASLT_ALGO_CONFIG_STAGES_ID ? stages
+                      : id == ALGORITHM_66_SPLIT_K             ? 66
                                                                : id;
     REQUIRE(size == sizeof answer && written);
     memcpy(value, &answer, *written = size);
@@ -210,6 +216,14 @@ static uint64_t check_problem(cublasLtHandle_t handle, const Operation *op, cons
     return digest;
 }
 
+static bool is_offered(uint32_t id, const Operation *op, const Preference *preference)
+{
+    unsigned needs = (op->bias ? GAP_BIAS : 0) | (op->compute == CUBLAS_COMPUTE_32F_PEDANTIC ? GAP_PEDANTIC : 0) |
+                     (splits(id) ? 0 : GAP_UNSPLIT);
+    return !(needs & machine.blas_gaps) &&
+           (!splits(id) || preference->reductions & CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+}
+
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
@@ -219,8 +233,11 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
     ENTER;
     uint64_t digest = check_problem(handle, (Operation *)operation, (Layout *)a, (Layout *)b, (Layout *)c, (Layout *)d);
     uint64_t workspace = ((Preference *)preference)->workspace;
-    for (*count = 0; *count < requested && *count < ALGORITHM_COUNT; ++*count)
-        results[*count] = (cublasLtMatmulHeuristicResult_t){{{*count, digest, workspace}}, .workspaceSize = workspace};
+    *count = 0;
+    for (uint32_t id = 0; id < ALGORITHM_COUNT && *count < requested; id++)
+        if (is_offered(id, (Operation *)operation, (Preference *)preference))
+            results[(*count)++] =
+                (cublasLtMatmulHeuristicResult_t){{{id, digest, workspace}}, .workspaceSize = workspace};
     return status_of(mishap_of(__func__, kind_of((Layout *)a)));
 }
 

@@ -8,15 +8,19 @@
 
 #define STAND_IN_API __attribute__((visibility("default")))
 
+/* What cuBLASLt has no kernels for. */
+typedef enum { GAP_BIAS = 1 << 0, GAP_PEDANTIC = 1 << 1, GAP_UNSPLIT = 1 << 2 } BlasGap;
+
 typedef struct {
     int gpus, major, minor, multiprocessors;
     size_t memory; /* of each GPU */
     bool unified;
-    int driver;     /* the CUDA version that it supports; 0: there is none */
-    size_t cudnn;   /* its version; 0: there is none */
-    bool idle;      /* nothing is computed and all memory reads as zeros, so that real sizes take no time */
-    bool capturing; /* another thread captures a graph, in the global mode */
-    int wait_error; /* what cudaStreamSynchronize returns while the context lives */
+    int driver;         /* the CUDA version that it supports; 0: there is none */
+    size_t cudnn;       /* its version; 0: there is none */
+    bool idle;          /* nothing is computed and all memory reads as zeros, so that real sizes take no time */
+    bool capturing;     /* another thread captures a graph, in the global mode */
+    int wait_error;     /* what cudaStreamSynchronize returns while the context lives */
+    unsigned blas_gaps; /* BlasGap */
 } Machine;
 
 typedef enum {
