@@ -95,10 +95,8 @@ static void name_verdict(const Choice *choice, char key[MESSAGE_SIZE])
             choice->shape);
 }
 
-static void record(Cuda *cuda, const Choice *choice, CachedVerdict verdict)
+static void record(Cuda *cuda, const char *key, CachedVerdict verdict)
 {
-    char key[MESSAGE_SIZE];
-    name_verdict(choice, key);
     if (cuda->verdicts)
         cuda->verdicts->record(cuda->verdicts, key, verdict);
 }
@@ -136,25 +134,28 @@ static bool copy(Cuda *cuda, uintptr_t to, uintptr_t from, size_t size)
 static bool is_program_error(cudaError_t status)
 {
     return status == cudaErrorIllegalAddress || status == cudaErrorMisalignedAddress ||
-           status == cudaErrorIllegalInstruction || status == cudaErrorInvalidAddressSpace;
+           status == cudaErrorIllegalInstruction || status == cudaErrorInvalidAddressSpace ||
+           status == cudaErrorInvalidPc || status == cudaErrorHardwareStackError || status == cudaErrorAssert ||
+           status == cudaErrorLaunchFailure || status == cudaErrorTensorMemoryLeak;
 }
 
 static bool run_trial(Cuda *cuda, Choice *choice, const Call *call)
 {
     /* With the stream empty and the lock held, whatever happens next is this candidate's doing. */
-    if (!copy(cuda, call->backup, call->overwritten, call->overwritten_size) || !cuda_finish(cuda) ||
-        !execute(cuda, choice, call))
+    if (!copy(cuda, call->backup, call->overwritten, call->overwritten_size) || !cuda_finish(cuda))
         return false;
-    if (!cuda_finish(cuda)) {
+    char key[MESSAGE_SIZE];
+    name_verdict(choice, key); /* now, since a failure drops the candidate */
+    if (!execute(cuda, choice, call) || !cuda_finish(cuda)) {
         if (is_program_error(cuda->gpu->loss))
-            record(cuda, choice, VERDICT_FAILED);
+            record(cuda, key, VERDICT_FAILED);
         return false;
     }
     double error = call->routine->measure(cuda, call->arguments);
     if (!cuda_works(cuda) || isnan(error))
         return cuda_works(cuda);
     choice->trusted = error <= call->routine->tolerance;
-    record(cuda, choice, choice->trusted ? VERDICT_PASSED : VERDICT_FAILED);
+    record(cuda, key, choice->trusted ? VERDICT_PASSED : VERDICT_FAILED);
     if (choice->trusted)
         return true;
     char why[MESSAGE_SIZE];

@@ -292,6 +292,25 @@ static void test_capture_is_no_loss(Fixture *f, G_GNUC_UNUSED gconstpointer data
     g_bytes_unref(run_job(f, MODEL));
 }
 
+typedef struct {
+    Mishap mishap;
+    cudaError_t error;
+} Crash;
+
+static void test_crash(Fixture *f, gconstpointer data)
+{
+    const Crash *crash = data;
+    stand_in_machine()->crash_error = crash->error;
+    stand_in_machine()->idle = true;
+    skip_self_check(f, 0);
+    ask_for_little(f);
+    stand_in_inject("cublasLtMatmul/nvfp4", crash->mishap, 0, 1);
+    assert_fails(f, NVFP4_ERROR_DEVICE_LOST, "The GPU was lost*");
+    restart(f);
+    g_bytes_unref(run_job(f, MODEL));
+    assert_glob(f->notices->str, "warning: cuBLASLt failed an earlier check of*NVFP4*");
+}
+
 static const Absence absences[] = {
     {{.driver = 0}, "cuda", "*no NVIDIA driver*580*"},
     {{.driver = 12080}, "cuda", "*for CUDA 12.8*580*"},
@@ -332,6 +351,15 @@ static const Failure failures[] = {
 #endif
 };
 
+static const Crash crashes[] = {
+    {MISHAP_EARLY_CRASH, cudaErrorIllegalAddress},
+    {MISHAP_CRASH, cudaErrorLaunchFailure},
+    {MISHAP_CRASH, cudaErrorInvalidPc},
+    {MISHAP_CRASH, cudaErrorHardwareStackError},
+    {MISHAP_CRASH, cudaErrorAssert},
+    {MISHAP_CRASH, cudaErrorTensorMemoryLeak},
+};
+
 #define ADD_EACH(table, test)                                                                                          \
     for (gsize i = 0; i < G_N_ELEMENTS(table); i++) {                                                                  \
         g_autofree char *path = g_strdup_printf("/" #table "/%zu", i);                                                 \
@@ -343,6 +371,7 @@ int main(int argc, char **argv)
     emulated_test_init(&argc, &argv);
     ADD_EACH(absences, test_absence)
     ADD_EACH(bad_starts, test_bad_start)
+    ADD_EACH(crashes, test_crash)
     ADD_EACH(fallbacks, test_fallback)
     ADD_EACH(failures, test_failure)
     add_test("/presence", NULL, test_presence);

@@ -22,10 +22,14 @@ extern cudaError_t loss;
 /* NO_CONTEXT until the thread chooses, where the real runtime would take the first GPU. */
 extern _Thread_local int current_gpu;
 
-/* What is to befall this call. Only MISHAP_LOSS takes effect by itself, and then `loss` is set. */
+/* What is to befall this call. Only MISHAP_LOSS and MISHAP_EARLY_CRASH take effect by themselves, and then `loss` is
+ * set. */
 Mishap mishap_of(const char *name, const char *kind);
 /* Likewise, as the runtime's result. */
 cudaError_t runtime_status(const char *name);
+
+/* Ends the context, as a bad kernel does. */
+void crash(void);
 
 void *new_object(size_t size);
 void free_object(void *object);

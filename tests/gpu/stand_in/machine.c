@@ -77,6 +77,12 @@ void stand_in_restart(void)
     loss = cudaSuccess;
 }
 
+void crash(void)
+{
+    if (!loss)
+        loss = machine.crash_error ? (cudaError_t)machine.crash_error : cudaErrorIllegalAddress;
+}
+
 Mishap mishap_of(const char *name, const char *kind)
 {
     if (!injection.count)
@@ -89,6 +95,8 @@ Mishap mishap_of(const char *name, const char *kind)
     counts.mishaps++;
     if (injection.mishap == MISHAP_LOSS)
         loss = cudaErrorECCUncorrectable;
+    if (injection.mishap == MISHAP_EARLY_CRASH)
+        crash();
     return injection.mishap;
 }
 

@@ -21,15 +21,17 @@ typedef struct {
     bool capturing;     /* another thread captures a graph, in the global mode */
     int wait_error;     /* what cudaStreamSynchronize returns while the context lives */
     unsigned blas_gaps; /* BlasGap */
+    int crash_error;    /* what a crash gives; 0: an illegal address */
 } Machine;
 
 typedef enum {
     MISHAP_NONE,
     MISHAP_REFUSAL,
     MISHAP_NO_MEMORY,
-    MISHAP_WRONG, /* a library spoils one output channel, and a kernel does nothing */
-    MISHAP_CRASH, /* an illegal address, which ends the context */
-    MISHAP_LOSS,  /* a hardware error, likewise */
+    MISHAP_WRONG,       /* a library spoils one output channel, and a kernel does nothing */
+    MISHAP_CRASH,       /* a kernel's error, which ends the context */
+    MISHAP_EARLY_CRASH, /* likewise, before the call returns */
+    MISHAP_LOSS,        /* a hardware error, likewise */
 } Mishap;
 
 typedef struct {

@@ -42,8 +42,8 @@ static void run_until(Moment moment)
     while (stream && stream->done < moment.tasks) {
         Task *task = stream->first;
         run_until(task->awaited);
-        if (task->crashes && !loss)
-            loss = cudaErrorIllegalAddress;
+        if (task->crashes)
+            crash();
         if (task->work)
             task->work(task->data, loss || machine.idle);
         stream->first = task->next;
