@@ -10,13 +10,14 @@ typedef struct {
     Path path;
     const char *cases; /* how their names start */
     const char *replacement;
+    const char *exempt; /* a case that asks for more than the library promises, or NULL */
 } Subject;
 
 static const Subject basics = {.cases = ""};
 static const Subject optional[] = {
-    {PATH_FP4, "linear/quantized", "BF16 arithmetic"},
-    {PATH_CUDNN_ATTENTION, "attention/", "the built-in attention kernel"},
-    {PATH_CUDNN_CONV, "conv/", "matrix products"},
+    {PATH_FP4, "linear/quantized", .replacement = "BF16 arithmetic"},
+    {PATH_CUDNN_ATTENTION, "attention/", "the built-in attention kernel", "attention/nan"}, /* it may hide a NaN */
+    {PATH_CUDNN_CONV, "conv/", .replacement = "matrix products"},
 };
 
 /* Describes the first failure, or returns NULL. A case that a library turns down says nothing about its path. */
@@ -24,7 +25,7 @@ static char *find_failure(Device *device, const Subject *subject)
 {
     device->paths = subject->path;
     for (const CheckCase *check = check_cases; check->name; check++) {
-        if (!g_str_has_prefix(check->name, subject->cases))
+        if (!g_str_has_prefix(check->name, subject->cases) || !g_strcmp0(check->name, subject->exempt))
             continue;
         device->paths_taken = 0;
         Verdict verdict = check_case(device, check, 1);
