@@ -28,6 +28,19 @@ static bool load(Dnn *dnn, char why[MESSAGE_SIZE])
     return complete;
 }
 
+/* cuDNN compiles its attention at run time, and without the compiler would only refuse each shape. */
+static bool find_compiler(char why[MESSAGE_SIZE])
+{
+    void *library = dlopen("libnvrtc.so.13", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library)
+        return explain(why,
+                       "cuDNN needs NVRTC, which does not load (%s). Install CUDA 13's NVRTC, and put its folder in "
+                       "LD_LIBRARY_PATH.",
+                       dlerror());
+    dlclose(library);
+    return true;
+}
+
 static bool start(Dnn *dnn, cudaStream_t stream, char why[MESSAGE_SIZE])
 {
     size_t version = dnn->version(), cuda = dnn->cuda_version() / 1000;
@@ -44,7 +57,7 @@ static bool start(Dnn *dnn, cudaStream_t stream, char why[MESSAGE_SIZE])
 Dnn *dnn_open(cudaStream_t stream, char why[MESSAGE_SIZE])
 {
     Dnn *dnn = calloc(1, sizeof *dnn);
-    if (dnn && load(dnn, why) && start(dnn, stream, why))
+    if (dnn && load(dnn, why) && find_compiler(why) && start(dnn, stream, why))
         return dnn;
     if (!dnn)
         explain(why, "There is no memory to start cuDNN. Close other programs.");

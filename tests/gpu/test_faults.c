@@ -81,6 +81,14 @@ static void test_old_cudnn(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     assert_glob(info->cudnn_problem, "*9.14*9.15*");
 }
 
+static void test_no_nvrtc(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    stand_in_machine()->lacks_nvrtc = true;
+    const GpuInfo *info = &gpus_open(&f->context->gpus, 0, NULL)->info;
+    g_assert_cmpuint(info->paths, ==, PATH_FP4);
+    assert_glob(info->cudnn_problem, "cuDNN needs NVRTC*Install*");
+}
+
 typedef struct {
     const char *calls;
     Mishap mishap;
@@ -375,8 +383,10 @@ int main(int argc, char **argv)
     ADD_EACH(fallbacks, test_fallback)
     ADD_EACH(failures, test_failure)
     add_test("/presence", NULL, test_presence);
-    if (HAS_CUDNN)
+    if (HAS_CUDNN) {
         add_test("/old-cudnn", NULL, test_old_cudnn);
+        add_test("/no-nvrtc", NULL, test_no_nvrtc);
+    }
     add_test("/next-candidate", NULL, test_next_candidate);
     add_test("/loss/hardware", GINT_TO_POINTER(MISHAP_LOSS), test_loss);
     add_test("/loss/crash", GINT_TO_POINTER(MISHAP_CRASH), test_loss);

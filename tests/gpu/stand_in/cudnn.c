@@ -251,8 +251,10 @@ void *wrapped_dlsym(void *library, const char *name) __asm__("__wrap_dlsym");
 
 void *wrapped_dlopen(const char *name, int flags)
 {
-    REQUIRE(!strcmp(name, "libcudnn.so.9"));
-    return real_dlopen(machine.cudnn ? NULL : "libcudnn.so.absent", flags);
+    bool nvrtc = !strcmp(name, "libnvrtc.so.13");
+    REQUIRE(nvrtc || !strcmp(name, "libcudnn.so.9"));
+    bool present = nvrtc ? !machine.lacks_nvrtc : machine.cudnn != 0;
+    return real_dlopen(present ? NULL : "libabsent.so", flags);
 }
 
 void *wrapped_dlsym(void *library, const char *name)

@@ -22,6 +22,7 @@ typedef struct {
     int wait_error;     /* what cudaStreamSynchronize returns while the context lives */
     unsigned blas_gaps; /* BlasGap */
     int crash_error;    /* what a crash gives; 0: an illegal address */
+    bool lacks_nvrtc;
 } Machine;
 
 typedef enum {
