@@ -90,6 +90,11 @@ static void describe(Gpu *gpu, const struct cudaDeviceProp *properties)
     if (properties->major == 12 && properties->minor == 1 && cublasLtGetCudartVersion() < CUDA_13_2)
         explain(info->caution, "The cuBLAS of CUDA before 13.2 can crash on the %s. Install CUDA 13.2 or later.",
                 properties->name);
+    if ((properties->major == 10 || properties->major == 11) && cublasLtGetCudartVersion() < CUDA_13_2)
+        explain(info->caution,
+                "The cuBLAS of CUDA before 13.2 can give wrong results on the %s while another pipeline or other CUDA "
+                "code in this process uses it. Install CUDA 13.2 or later.",
+                properties->name);
     info->paths =
         (properties->major >= BLACKWELL ? PATH_FP4 : 0) | (gpu->dnn ? PATH_CUDNN_ATTENTION | PATH_CUDNN_CONV : 0);
     info->unified_memory = properties->integrated;

@@ -73,6 +73,16 @@ static void test_presence(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     assert_fails(f, NVFP4_ERROR_BAD_SETTING, "*\"cudnn\"*cudnn-attention*");
 }
 
+static void test_old_cublas(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    for (int major = 9; major <= 12; major++) {
+        stand_in_machine()->major = major;
+        const GpuInfo *info = &gpus_open(&f->context->gpus, 0, NULL)->info;
+        assert_glob(info->caution, major == 10 || major == 11 ? "*wrong results*another pipeline*13.2 or later." : "");
+        restart(f);
+    }
+}
+
 static void test_old_cudnn(Fixture *f, G_GNUC_UNUSED gconstpointer data)
 {
     stand_in_machine()->cudnn = 91400;
@@ -383,6 +393,7 @@ int main(int argc, char **argv)
     ADD_EACH(fallbacks, test_fallback)
     ADD_EACH(failures, test_failure)
     add_test("/presence", NULL, test_presence);
+    add_test("/old-cublas", NULL, test_old_cublas);
     if (HAS_CUDNN) {
         add_test("/old-cudnn", NULL, test_old_cudnn);
         add_test("/no-nvrtc", NULL, test_no_nvrtc);
