@@ -58,34 +58,39 @@ static char *find_module(GError **error)
     return g_build_filename(beside, "nvfp4-cuda.so", NULL);
 }
 
-static gboolean load_module(Gpus *gpus, GError **error)
+static const CudaModule *load_module(Gpus *gpus, GError **error)
 {
     g_autofree char *path = find_module(error);
     if (!path)
-        return FALSE;
+        return NULL;
     void *library = load_for_good(path);
-    if (!library)
-        return fail(error, NVFP4_ERROR_NOT_FOUND,
-                    "The CUDA back end does not load (%s). Install CUDA 13 with cuBLAS, and put its lib64 folder in "
-                    "LD_LIBRARY_PATH.",
-                    dlerror());
+    if (!library) {
+        fail(error, NVFP4_ERROR_NOT_FOUND,
+             "The CUDA back end does not load (%s). Install CUDA 13 with cuBLAS, and put its lib64 folder in "
+             "LD_LIBRARY_PATH.",
+             dlerror());
+        return NULL;
+    }
     const CudaModule *module = dlsym(library, CUDA_MODULE_SYMBOL);
     dlclose(library);
-    if (!module || !g_str_equal(module->version, CUDA_MODULE_VERSION))
-        return fail(error, NVFP4_ERROR_NOT_FOUND, "%s is not the CUDA back end of version %s. Install them together.",
-                    path, NVFP4_VERSION);
+    if (!module || !g_str_equal(module->version, CUDA_MODULE_VERSION)) {
+        fail(error, NVFP4_ERROR_NOT_FOUND, "%s is not the CUDA back end of version %s. Install them together.", path,
+             NVFP4_VERSION);
+        return NULL;
+    }
     struct stat status = {0};
     stat(path, &status);
     gpus->build = g_strdup_printf("nvfp4 %s, module of %jd bytes from %jd", CUDA_MODULE_VERSION,
                                   (intmax_t)status.st_size, (intmax_t)status.st_mtime);
-    gpus->module = module;
-    return TRUE;
+    return module;
 }
 
 int gpus_count(Gpus *gpus, GError **error)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gpus->lock);
-    if (!gpus->module && !load_module(gpus, error))
+    if (!gpus->module)
+        gpus->module = load_module(gpus, error);
+    if (!gpus->module)
         return 0;
     char why[MESSAGE_SIZE];
     int count = gpus->module->count(why);
