@@ -9,5 +9,8 @@ subdir('kernels')
 subdir('tokenizer')
 subdir('engine')
 subdir('element')
+if has_cuda
+  subdir('gpu')
+endif
 subdir('bench')
 subdir('demo')

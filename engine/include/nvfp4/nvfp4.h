@@ -37,7 +37,8 @@ typedef enum {
     NVFP4_ERROR_DEVICE_LOST,
 } Nvfp4Error;
 
-/* A context owns the compute threads and the open weight files, and counts the memory that its jobs have reserved. */
+/* A context owns the compute threads, one stream on each GPU in use and the open weight files, and counts the memory
+ * that its jobs have reserved. */
 
 typedef struct Nvfp4Context Nvfp4Context;
 
@@ -83,7 +84,7 @@ typedef enum {
 } Nvfp4Schedule;
 
 typedef enum {
-    NVFP4_PRECISION_AUTO,  /* on a CPU, 8-bit activations into NVFP4 layers */
+    NVFP4_PRECISION_AUTO,  /* into NVFP4 layers, 8-bit activations on a CPU, and on a GPU what the model declares */
     NVFP4_PRECISION_EXACT, /* activations are never quantized */
     NVFP4_PRECISION_FAST,  /* every approximation whose quality has been measured */
 } Nvfp4Precision;
@@ -173,6 +174,21 @@ NVFP4_API guint64 nvfp4_job_get_planned_memory(const Nvfp4Job *job, Nvfp4Phase p
 NVFP4_API guint64 nvfp4_job_get_measured_memory(const Nvfp4Job *job, Nvfp4Phase phase);
 /* Makes the clip, and blocks until the last frame is taken. Cancelling acts within a step. */
 NVFP4_API gboolean nvfp4_job_generate(Nvfp4Job *job, GCancellable *cancellable, GError **error);
+
+/* What a bug report needs. */
+
+typedef enum {
+    NVFP4_CHECK_KERNELS = 1 << 0, /* every operation against its reference, on each path that the device has */
+    NVFP4_CHECK_TIMINGS = 1 << 1, /* their speed at real models' sizes */
+} Nvfp4CheckFlags;
+
+/* The lines are for people, and their form may change. */
+typedef void (*Nvfp4ReportFunc)(const char *line, gpointer user_data);
+
+/* Describes the machine's devices, and checks the one named, or with NULL all that are usable. Fails if a check does.
+ */
+NVFP4_API gboolean nvfp4_check(Nvfp4Context *context, const char *device, Nvfp4CheckFlags flags, Nvfp4ReportFunc report,
+                               gpointer user_data, GCancellable *cancellable, GError **error);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Context, nvfp4_context_unref)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Model, nvfp4_model_unref)
