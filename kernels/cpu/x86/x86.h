@@ -62,14 +62,13 @@ ALWAYS_INLINE void transpose_8x8(__m256 rows[8])
     }
 }
 
-/* A convolution's next tap reads other pixels, where the hardware cannot foresee it. */
+/* A convolution's next tap reads other pixels, which the hardware cannot foresee. Their first lines are enough to
+ * start it, and asking for all would stall on the fill buffers. */
 ALWAYS_INLINE void prefetch_next_span(const Tile *tile, int span)
 {
     if (span + 1 == tile->spans)
         return;
-    for (int k = 0; k < tile->depth; k += 16) {
-        UNROLL
-        for (int r = 0; r < TILE_ROWS; r++)
-            __builtin_prefetch(tile->rows[(span + 1) * TILE_ROWS + r] + k);
-    }
+    UNROLL
+    for (int r = 0; r < TILE_ROWS; r++)
+        __builtin_prefetch(tile->rows[(span + 1) * TILE_ROWS + r]);
 }
