@@ -152,7 +152,7 @@ static void test_next_candidate(Fixture *f, G_GNUC_UNUSED gconstpointer data)
 typedef struct {
     const char *calls;
     Mishap mishap;
-    long skip;
+    int skip;
     Nvfp4Error code;
     const char *message;
 } Failure;

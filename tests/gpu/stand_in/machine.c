@@ -208,14 +208,15 @@ static CUresult set_context(CUcontext context)
     return CUDA_SUCCESS;
 }
 
-cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **function, unsigned version,
-                                             unsigned long long flags, enum cudaDriverEntryPointQueryResult *result)
+cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **funcPtr, unsigned cudaVersion,
+                                             unsigned long long flags,
+                                             enum cudaDriverEntryPointQueryResult *driverStatus)
 {
     ENTER;
-    REQUIRE(version >= 4000 && (int)version <= machine.driver && flags == cudaEnableDefault && !result);
-    *function = !strcmp(symbol, "cuCtxGetCurrent")   ? (void *)get_context
-                : !strcmp(symbol, "cuCtxSetCurrent") ? (void *)set_context
-                                                     : NULL;
+    REQUIRE(cudaVersion >= 4000 && (int)cudaVersion <= machine.driver && flags == cudaEnableDefault && !driverStatus);
+    *funcPtr = !strcmp(symbol, "cuCtxGetCurrent")   ? (void *)get_context
+               : !strcmp(symbol, "cuCtxSetCurrent") ? (void *)set_context
+                                                    : NULL;
     return runtime_status(__func__);
 }
 
