@@ -72,10 +72,16 @@ cudaError_t launch_combine(const CombineOp *op, cudaStream_t stream)
     return launch(combine, grid_of_packs(shape[0] * shape[1] * shape[2], shape[3]), stream, joined, term_count(op));
 }
 
+/* Element by element, since a version on packs hangs nvcc 13.0 for sm_80. */
 static __global__ void find_non_finite(IN_PLACE NonFiniteOp op, int64_t count)
 {
-    int64_t first = thread_index() * PACK;
-    if (largest_magnitude(load_pack(op.in, first, count - first), 0) >= INFINITY_BITS)
+    constexpr uint32_t EXPONENT = 0x7f800000;
+    int64_t index = thread_index();
+    if (index >= count)
+        return;
+    uint32_t bits = op.in.type == TYPE_F32 ? read_global<uint32_t>(op.in.address + index * 4)
+                                           : (uint32_t)read_global<uint16_t>(op.in.address + index * 2) << 16;
+    if ((bits & EXPONENT) == EXPONENT)
         write_global<int32_t>(op.flag.address, 1);
 }
 
@@ -86,5 +92,5 @@ cudaError_t launch_non_finite(const NonFiniteOp *op, cudaStream_t stream)
         count *= op->in.shape[axis];
     if (cudaError_t error = launch(clear<int32_t>, ONE_WARP, stream, op->flag.address))
         return error;
-    return launch(find_non_finite, grid_of_packs(1, count), stream, *op, count);
+    return launch(find_non_finite, grid_of_threads(count), stream, *op, count);
 }
