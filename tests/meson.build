@@ -13,3 +13,4 @@ if has_cuda
   subdir('gpu')
 endif
 subdir('bench')
+subdir('demo')

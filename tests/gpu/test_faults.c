@@ -1,4 +1,6 @@
 /* What a job does when the GPU is absent, wrong, full or lost. The fixture checks that nothing leaks. */
+#include <driver_types.h>
+
 #include "emulated.h"
 
 #define MODEL COSMOS3 "/distilled" /* it declares FP4 inputs */
@@ -71,12 +73,30 @@ static void test_presence(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     assert_fails(f, NVFP4_ERROR_BAD_SETTING, "*\"cudnn\"*cudnn-attention*");
 }
 
+static void test_old_cublas(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    for (int major = 9; major <= 12; major++) {
+        stand_in_machine()->major = major;
+        const GpuInfo *info = &gpus_open(&f->context->gpus, 0, NULL)->info;
+        assert_glob(info->caution, major == 10 || major == 11 ? "*wrong results*another pipeline*13.2 or later." : "");
+        restart(f);
+    }
+}
+
 static void test_old_cudnn(Fixture *f, G_GNUC_UNUSED gconstpointer data)
 {
     stand_in_machine()->cudnn = 91400;
     const GpuInfo *info = &gpus_open(&f->context->gpus, 0, NULL)->info;
     g_assert_cmpuint(info->paths, ==, PATH_FP4);
     assert_glob(info->cudnn_problem, "*9.14*9.15*");
+}
+
+static void test_no_nvrtc(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    stand_in_machine()->lacks_nvrtc = true;
+    const GpuInfo *info = &gpus_open(&f->context->gpus, 0, NULL)->info;
+    g_assert_cmpuint(info->paths, ==, PATH_FP4);
+    assert_glob(info->cudnn_problem, "cuDNN needs NVRTC*Install*");
 }
 
 typedef struct {
@@ -132,7 +152,7 @@ static void test_next_candidate(Fixture *f, G_GNUC_UNUSED gconstpointer data)
 typedef struct {
     const char *calls;
     Mishap mishap;
-    long skip;
+    int skip;
     Nvfp4Error code;
     const char *message;
 } Failure;
@@ -229,13 +249,100 @@ static void test_other_cache_format(Fixture *f, G_GNUC_UNUSED gconstpointer data
     g_assert_cmpint(cache->recall(cache, "self-check of the basics"), ==, VERDICT_UNKNOWN);
 }
 
+/* device=auto takes the CPU only where there is no GPU to mend. */
+static void test_bad_start(Fixture *f, gconstpointer data)
+{
+    const Failure *failure = data;
+    nvfp4_request_set_device(f->request, "auto");
+    ask_for_little(f);
+    stand_in_inject(failure->calls, failure->mishap, failure->skip, ALWAYS);
+    assert_fails(f, failure->code, failure->message);
+    g_assert_null(strstr(f->notices->str, "Using the CPU"));
+}
+
+static void assert_thread_untouched(const int *context)
+{
+    g_assert_cmpint(*stand_in_context(), ==, *context);
+    g_assert_false(stand_in_is_relaxed());
+}
+
+static void check_thread_in_warning(G_GNUC_UNUSED const char *text, void *context)
+{
+    assert_thread_untouched(context);
+}
+
+/* Goes through each of the module's entry points. */
+static void test_callers_thread(Fixture *f, gconstpointer data)
+{
+    int context = *stand_in_context() = GPOINTER_TO_INT(data);
+    ask_for_little(f);
+    skip_self_check(f, 0);
+    assert_thread_untouched(&context);
+    Device *device = device_open(f->context, f->request, NULL);
+    g_assert_nonnull(device);
+    g_assert_cmpuint(device_free_memory(f->context, device), >, 0);
+    device->warn = check_thread_in_warning;
+    device->warn_data = &context;
+    stand_in_inject("cublasLtMatmul/bf16", MISHAP_WRONG, 0, 1);
+    g_assert_true(run_on(f, MODEL, device, NULL));
+    g_assert_cmpint(stand_in_counts()->mishaps, ==, 1);
+    device->wait(device);
+    device->close(device);
+    assert_thread_untouched(&context);
+    restart(f);
+    assert_thread_untouched(&context);
+    *stand_in_context() = NO_CONTEXT;
+}
+
+static void test_capture(Fixture *f, gconstpointer data)
+{
+    stand_in_machine()->capturing = true;
+    test_callers_thread(f, data);
+}
+
+static void test_capture_is_no_loss(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    skip_self_check(f, 0);
+    ask_for_little(f);
+    stand_in_machine()->wait_error = cudaErrorStreamCaptureUnsupported;
+    assert_fails(f, NVFP4_ERROR_NOT_FOUND, "*The GPU refused to*");
+    stand_in_machine()->wait_error = cudaSuccess;
+    g_bytes_unref(run_job(f, MODEL));
+}
+
+typedef struct {
+    Mishap mishap;
+    cudaError_t error;
+} Crash;
+
+static void test_crash(Fixture *f, gconstpointer data)
+{
+    const Crash *crash = data;
+    stand_in_machine()->crash_error = crash->error;
+    stand_in_machine()->idle = true;
+    skip_self_check(f, 0);
+    ask_for_little(f);
+    stand_in_inject("cublasLtMatmul/nvfp4", crash->mishap, 0, 1);
+    assert_fails(f, NVFP4_ERROR_DEVICE_LOST, "The GPU was lost*");
+    restart(f);
+    g_bytes_unref(run_job(f, MODEL));
+    assert_glob(f->notices->str, "warning: cuBLASLt failed an earlier check of*NVFP4*");
+}
+
 static const Absence absences[] = {
     {{.driver = 0}, "cuda", "*no NVIDIA driver*580*"},
     {{.driver = 12080}, "cuda", "*for CUDA 12.8*580*"},
     {{.driver = 13000}, "cuda", "*offers no GPU*CUDA_VISIBLE_DEVICES*"},
     {{.driver = 13000, .gpus = 1, .major = 7, .minor = 5}, "cuda", "*7.5*Ampere*"},
-    {{.driver = 13000, .gpus = 1, .major = 8, .memory = 1 << 20}, "cuda", "*does not start (out of memory)*"},
     {{.driver = 13000, .gpus = 1}, "cuda:1", "*The last GPU is cuda:0*"},
+};
+
+static const Failure bad_starts[] = {
+    {"cudaMalloc", MISHAP_NO_MEMORY, 0, NVFP4_ERROR_OUT_OF_MEMORY, "*does not start (out of memory)*device=cpu*"},
+    {"cublasLtCreate", MISHAP_NO_MEMORY, 0, NVFP4_ERROR_OUT_OF_MEMORY, "*does not start (*ALLOC_FAILED)*"},
+    {"cudaGetDeviceProperties", MISHAP_REFUSAL, 0, NVFP4_ERROR_NOT_FOUND, "*does not start*device=cpu*"},
+    {"launch_expand_weight", MISHAP_REFUSAL, 0, NVFP4_ERROR_NOT_FOUND, "*refused to launch*device=cpu*"},
+    {"launch_finish_projection", MISHAP_WRONG, 0, NVFP4_ERROR_NOT_FOUND, "*failed its self-check*device=cpu*"},
 };
 
 static const Fallback fallbacks[] = {
@@ -262,6 +369,15 @@ static const Failure failures[] = {
 #endif
 };
 
+static const Crash crashes[] = {
+    {MISHAP_EARLY_CRASH, cudaErrorIllegalAddress},
+    {MISHAP_CRASH, cudaErrorLaunchFailure},
+    {MISHAP_CRASH, cudaErrorInvalidPc},
+    {MISHAP_CRASH, cudaErrorHardwareStackError},
+    {MISHAP_CRASH, cudaErrorAssert},
+    {MISHAP_CRASH, cudaErrorTensorMemoryLeak},
+};
+
 #define ADD_EACH(table, test)                                                                                          \
     for (gsize i = 0; i < G_N_ELEMENTS(table); i++) {                                                                  \
         g_autofree char *path = g_strdup_printf("/" #table "/%zu", i);                                                 \
@@ -272,11 +388,16 @@ int main(int argc, char **argv)
 {
     emulated_test_init(&argc, &argv);
     ADD_EACH(absences, test_absence)
+    ADD_EACH(bad_starts, test_bad_start)
+    ADD_EACH(crashes, test_crash)
     ADD_EACH(fallbacks, test_fallback)
     ADD_EACH(failures, test_failure)
     add_test("/presence", NULL, test_presence);
-    if (HAS_CUDNN)
+    add_test("/old-cublas", NULL, test_old_cublas);
+    if (HAS_CUDNN) {
         add_test("/old-cudnn", NULL, test_old_cudnn);
+        add_test("/no-nvrtc", NULL, test_no_nvrtc);
+    }
     add_test("/next-candidate", NULL, test_next_candidate);
     add_test("/loss/hardware", GINT_TO_POINTER(MISHAP_LOSS), test_loss);
     add_test("/loss/crash", GINT_TO_POINTER(MISHAP_CRASH), test_loss);
@@ -285,5 +406,9 @@ int main(int argc, char **argv)
     add_test("/anywhere/refusal", GINT_TO_POINTER(MISHAP_REFUSAL), test_anywhere);
     add_test("/self-check/failed", NULL, test_failed_self_check);
     add_test("/self-check/other-format", NULL, test_other_cache_format);
+    add_test("/caller/no-context", GINT_TO_POINTER(NO_CONTEXT), test_callers_thread);
+    add_test("/caller/own-context", GINT_TO_POINTER(APPLICATION_CONTEXT), test_callers_thread);
+    add_test("/caller/capture", GINT_TO_POINTER(APPLICATION_CONTEXT), test_capture);
+    add_test("/caller/capture-is-no-loss", NULL, test_capture_is_no_loss);
     return g_test_run();
 }
