@@ -77,7 +77,7 @@ static const Fault faults[] = {
     {SINGLE, "'id': 4", "'id': '4'", "the id of 'added_tokens[0]'"},
     {SINGLE, "'id': 4", "'id': 9", "has the id 9"},
     {SINGLE, "'<s>'", "''", "is empty"},
-    {SINGLE, "'<s>'", "'\\377'", "Unicode string"},
+    {SINGLE, "'<s>'", "'\\ud83dx'", "Unicode string"},
     {SINGLE, "'lstrip': false", "'lstrip': 'no'", "'lstrip' should be"},
     {CONFIG, "['<t>']}", "[", "JSON"},
     {CONFIG, "'Qwen2Tokenizer'", "'LlamaTokenizer'", "LlamaTokenizer"},
