@@ -101,7 +101,8 @@ static void test_plans_are_bounded(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     const Weight weight = {(void *)memory, ENCODING_BF16, 8, .columns = 8};
     long objects = 0;
     for (int rows = 1; rows <= 400; rows++) {
-        Op op = {OP_LINEAR, .linear = {tensor_dense(memory, TYPE_BF16, SHAPE(rows, 8)), .projections = {{&weight}}}};
+        Op op = {OP_LINEAR,
+                 .linear = {tensor_dense(memory, TYPE_BF16, SHAPE(rows, 8)), .projections = {{.weight = &weight}}}};
         op.linear.projections[0].out = tensor_dense(memory + (1 << 16), TYPE_BF16, SHAPE(rows, 8));
         device->run(device, &op, memory + (1 << 17));
         objects = rows == 300 ? stand_in_counts()->objects : objects;
