@@ -1,10 +1,16 @@
 #include "support.h"
 
+#include <dlfcn.h>
 #include <glib/gstdio.h>
 
 const char *test_device(void)
 {
     return g_getenv("NVFP4_TEST_DEVICE") ? g_getenv("NVFP4_TEST_DEVICE") : "cpu";
+}
+
+gboolean test_sanitized(void)
+{
+    return dlsym(RTLD_DEFAULT, "__asan_init") != NULL;
 }
 
 Nvfp4Request *small_request(void)

@@ -9,6 +9,9 @@
 /* $NVFP4_TEST_DEVICE, or the CPU. */
 const char *test_device(void);
 
+/* Under AddressSanitizer, kernels are tens of times slower, so the largest cases are left to the plain build. */
+gboolean test_sanitized(void);
+
 /* A request that takes milliseconds: 48 x 32, 5 frames, 2 steps. */
 Nvfp4Request *small_request(void);
 /* Makes the request append RGB frames to `frames`. */

@@ -250,9 +250,11 @@ int main(int argc, char **argv)
     for (GList *name = names; name; name = name->next)
         for (gsize i = 0; i < G_N_ELEMENTS(stages); i++) {
             g_autofree char *path = g_strdup_printf("/%s/%s", (char *)name->data, stages[i].name);
-            g_test_add(path, Case, name->data, set_up, stages[i].run, tear_down);
+            if (!test_sanitized() || !strstr(path, "long-prompt"))
+                g_test_add(path, Case, name->data, set_up, stages[i].run, tear_down);
         }
-    g_test_add("/many-tokens/transformer", Case, "nano-video", set_up, test_many_tokens, tear_down);
+    if (!test_sanitized())
+        g_test_add("/many-tokens/transformer", Case, "nano-video", set_up, test_many_tokens, tear_down);
     int status = g_test_run();
     json_object_unref(cases);
     return status;

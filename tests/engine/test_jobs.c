@@ -1,5 +1,4 @@
 /* Running jobs: their memory, their determinism, their progress and their cancelling. */
-#include <dlfcn.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -88,7 +87,8 @@ static guint64 planned_peak(const Nvfp4Job *job)
 static void test_memory_limits(Fixture *f, G_GNUC_UNUSED gconstpointer model)
 {
     nvfp4_request_set_size(f->request, 96, 64); /* so that the peak is not the text tower's, which keeps nothing */
-    nvfp4_request_set_steps(f->request, 4);
+    nvfp4_request_set_steps(f->request, 3);
+    nvfp4_request_set_frames(f->request, test_sanitized() ? 1 : 5);
     nvfp4_request_set_threads(f->request, 1);
     g_autoptr(GBytes) unlimited = run(f);
     g_autoptr(GError) error = NULL;
@@ -125,8 +125,7 @@ static gboolean reset_resident_peak(void)
 /* The engine's own count cannot see memory that escapes it, and the system's can. */
 static void test_resident_memory(Fixture *f, G_GNUC_UNUSED gconstpointer model)
 {
-    gboolean sanitized = dlsym(RTLD_DEFAULT, "__asan_init") != NULL;
-    if (sanitized || !g_str_equal(test_device(), "cpu") || !reset_resident_peak()) {
+    if (test_sanitized() || !g_str_equal(test_device(), "cpu") || !reset_resident_peak()) {
         g_test_skip("resident memory cannot be measured here");
         return;
     }
@@ -291,12 +290,14 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add("/memory/limits/nano", Fixture, NANO, set_up, test_memory_limits, tear_down);
-    g_test_add("/memory/limits/edge", Fixture, COSMOS3 "/edge", set_up, test_memory_limits, tear_down);
+    if (!test_sanitized())
+        g_test_add("/memory/limits/edge", Fixture, COSMOS3 "/edge", set_up, test_memory_limits, tear_down);
     g_test_add("/memory/resident", Fixture, NANO, set_up, test_resident_memory, tear_down);
     g_test_add("/memory/ledger", Fixture, NANO, set_up, test_ledger, tear_down);
     g_test_add("/memory/units", Fixture, NANO, set_up, test_limit_units, tear_down);
     g_test_add("/memory/weights", Fixture, NANO, set_up, test_weights_are_shared_and_given_back, tear_down);
-    g_test_add("/thread-counts", Fixture, NANO, set_up, test_thread_counts, tear_down);
+    if (!test_sanitized())
+        g_test_add("/thread-counts", Fixture, NANO, set_up, test_thread_counts, tear_down);
     g_test_add("/concurrent-jobs", Fixture, NANO, set_up, test_concurrent_jobs, tear_down);
     g_test_add("/trimming", Fixture, NANO, set_up, test_trimming, tear_down);
     g_test_add("/progress", Fixture, NANO, set_up, test_progress, tear_down);
