@@ -158,8 +158,9 @@ static void test_loss(Fixture *f, gconstpointer data)
     skip_self_check(f, 0);
     ask_for_little(f);
     stand_in_inject("cublasLtMatmul/nvfp4", mishap, 0, 1);
-    const char *message = mishap == MISHAP_LOSS ? "The GPU was lost (uncorrectable ECC error encountered). This is on *"
-                                                : "The GPU was lost (an illegal memory access was encountered). This *";
+    const char *message = mishap != MISHAP_CRASH
+                              ? "The GPU was lost (uncorrectable ECC error encountered). This is on *"
+                              : "The GPU was lost (an illegal memory access was encountered). This *";
     assert_fails(f, NVFP4_ERROR_DEVICE_LOST, message);
     nvfp4_request_set_device(f->request, "auto");
     assert_fails(f, NVFP4_ERROR_DEVICE_LOST, "*The GPU was lost*Restart*");
@@ -168,7 +169,7 @@ static void test_loss(Fixture *f, gconstpointer data)
     /* Only a kernel that crashed, alone on the GPU, is avoided the next time. */
     restart(f);
     g_bytes_unref(run_job(f, MODEL));
-    assert_glob(f->notices->str, mishap == MISHAP_LOSS ? "" : "warning: cuBLASLt failed an earlier check of*NVFP4*");
+    assert_glob(f->notices->str, mishap != MISHAP_CRASH ? "" : "warning: cuBLASLt failed an earlier check of*NVFP4*");
 }
 
 /* Wherever in a job it strikes, a mishap ends in the right error or in right frames. */
@@ -279,6 +280,7 @@ int main(int argc, char **argv)
         add_test("/old-cudnn", NULL, test_old_cudnn);
     add_test("/next-candidate", NULL, test_next_candidate);
     add_test("/loss/hardware", GINT_TO_POINTER(MISHAP_LOSS), test_loss);
+    add_test("/loss/during-a-trial", GINT_TO_POINTER(MISHAP_LATE_LOSS), test_loss);
     add_test("/loss/crash", GINT_TO_POINTER(MISHAP_CRASH), test_loss);
     add_test("/anywhere/loss", GINT_TO_POINTER(MISHAP_LOSS), test_anywhere);
     add_test("/anywhere/no-memory", GINT_TO_POINTER(MISHAP_NO_MEMORY), test_anywhere);

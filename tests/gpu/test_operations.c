@@ -81,6 +81,16 @@ static void test_generations(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     }
 }
 
+/* The wrong result has overwritten the residual, which the next candidate needs. */
+static void test_retry_in_place(Fixture *f, G_GNUC_UNUSED gconstpointer data)
+{
+    Device *device = open_device(f);
+    stand_in_inject("cublasLtMatmul/*", MISHAP_WRONG, 0, 1);
+    assert_passes(device, &(CheckCase){"linear/in-place", build_mixed_linear, {5, 64, 32}});
+    assert_glob(f->notices->str, "warning: *wrong results*with a residual*");
+    device->close(device);
+}
+
 /* Each prompt brings new shapes, and a live pipeline runs for days. */
 static void test_plans_are_bounded(Fixture *f, G_GNUC_UNUSED gconstpointer data)
 {
@@ -221,6 +231,7 @@ int main(int argc, char **argv)
     add_test("/cases/fallbacks", GUINT_TO_POINTER(0), test_cases);
     add_test("/cases/libraries", GUINT_TO_POINTER(ALL_PATHS), test_cases);
     add_test("/generations", NULL, test_generations);
+    add_test("/retry-in-place", NULL, test_retry_in_place);
     add_test("/bounded/plans", NULL, test_plans_are_bounded);
     add_test("/bounded/queue", NULL, test_queue_is_bounded);
     add_test("/large-transfers", NULL, test_large_transfers);

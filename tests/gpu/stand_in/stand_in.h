@@ -21,9 +21,10 @@ typedef enum {
     MISHAP_NONE,
     MISHAP_REFUSAL,
     MISHAP_NO_MEMORY,
-    MISHAP_WRONG, /* a library spoils one output channel, and a kernel does nothing */
-    MISHAP_CRASH, /* an illegal address, which ends the context */
-    MISHAP_LOSS,  /* a hardware error, likewise */
+    MISHAP_WRONG,     /* a library spoils one output channel, and a kernel does nothing */
+    MISHAP_CRASH,     /* an illegal address, which ends the context */
+    MISHAP_LOSS,      /* a hardware error, likewise */
+    MISHAP_LATE_LOSS, /* the same, but only when the work that the call enqueues runs */
 } Mishap;
 
 typedef struct {

@@ -17,7 +17,8 @@ typedef struct Task {
     Moment awaited;
     Work work;
     void *data;
-    bool crashes, is_event;
+    cudaError_t fatal;
+    bool is_event;
 } Task;
 
 /* Streams are reused with their counts, so that a moment stays meaningful. */
@@ -42,8 +43,8 @@ static void run_until(Moment moment)
     while (stream && stream->done < moment.tasks) {
         Task *task = stream->first;
         run_until(task->awaited);
-        if (task->crashes && !loss)
-            loss = cudaErrorIllegalAddress;
+        if (!loss)
+            loss = task->fatal;
         if (task->work)
             task->work(task->data, loss || machine.idle);
         stream->first = task->next;
@@ -81,7 +82,10 @@ static void append(cudaStream_t stream, Task task)
 
 void enqueue(cudaStream_t stream, Work work, void *data, Mishap mishap)
 {
-    append(stream, (Task){.work = work, .data = data, .crashes = mishap == MISHAP_CRASH});
+    cudaError_t fatal = mishap == MISHAP_CRASH       ? cudaErrorIllegalAddress
+                        : mishap == MISHAP_LATE_LOSS ? cudaErrorECCUncorrectable
+                                                     : cudaSuccess;
+    append(stream, (Task){.work = work, .data = data, .fatal = fatal});
 }
 
 void finish_stream(cudaStream_t stream)
