@@ -58,34 +58,39 @@ static char *find_module(GError **error)
     return g_build_filename(beside, "nvfp4-cuda.so", NULL);
 }
 
-static gboolean load_module(Gpus *gpus, GError **error)
+static const CudaModule *load_module(Gpus *gpus, GError **error)
 {
     g_autofree char *path = find_module(error);
     if (!path)
-        return FALSE;
+        return NULL;
     void *library = load_for_good(path);
-    if (!library)
-        return fail(error, NVFP4_ERROR_NOT_FOUND,
-                    "The CUDA back end does not load (%s). Install CUDA 13 with cuBLAS, and put its lib64 folder in "
-                    "LD_LIBRARY_PATH.",
-                    dlerror());
+    if (!library) {
+        fail(error, NVFP4_ERROR_NOT_FOUND,
+             "The CUDA back end does not load (%s). Install CUDA 13 with cuBLAS, and put its lib64 folder in "
+             "LD_LIBRARY_PATH.",
+             dlerror());
+        return NULL;
+    }
     const CudaModule *module = dlsym(library, CUDA_MODULE_SYMBOL);
     dlclose(library);
-    if (!module || !g_str_equal(module->version, CUDA_MODULE_VERSION))
-        return fail(error, NVFP4_ERROR_NOT_FOUND, "%s is not the CUDA back end of version %s. Install them together.",
-                    path, NVFP4_VERSION);
+    if (!module || !g_str_equal(module->version, CUDA_MODULE_VERSION)) {
+        fail(error, NVFP4_ERROR_NOT_FOUND, "%s is not the CUDA back end of version %s. Install them together.", path,
+             NVFP4_VERSION);
+        return NULL;
+    }
     struct stat status = {0};
     stat(path, &status);
     gpus->build = g_strdup_printf("nvfp4 %s, module of %jd bytes from %jd", CUDA_MODULE_VERSION,
                                   (intmax_t)status.st_size, (intmax_t)status.st_mtime);
-    gpus->module = module;
-    return TRUE;
+    return module;
 }
 
 int gpus_count(Gpus *gpus, GError **error)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gpus->lock);
-    if (!gpus->module && !load_module(gpus, error))
+    if (!gpus->module)
+        gpus->module = load_module(gpus, error);
+    if (!gpus->module)
         return 0;
     char why[MESSAGE_SIZE];
     int count = gpus->module->count(why);
@@ -108,8 +113,9 @@ static OpenGpu *start_gpu(Gpus *gpus, int ordinal, GError **error)
 {
     g_autofree OpenGpu *gpu = g_new0(OpenGpu, 1);
     char why[MESSAGE_SIZE];
-    if (!(gpu->gpu = gpus->module->open(ordinal, &gpu->info, why))) {
-        fail(error, NVFP4_ERROR_NOT_FOUND, "%s", why);
+    DeviceState state = gpus->module->open(ordinal, &gpu->gpu, &gpu->info, why);
+    if (state != DEVICE_WORKING) {
+        fail(error, state == DEVICE_OUT_OF_MEMORY ? NVFP4_ERROR_OUT_OF_MEMORY : NVFP4_ERROR_NOT_FOUND, "%s", why);
         return NULL;
     }
     add_driver_release(&gpu->info);
@@ -136,19 +142,26 @@ OpenGpu *gpus_find(Gpus *gpus, int ordinal)
     return find_gpu(gpus, ordinal);
 }
 
+gboolean gpus_have(Gpus *gpus, int ordinal, GError **error)
+{
+    if (gpus_find(gpus, ordinal))
+        return TRUE;
+    int count = gpus_count(gpus, error);
+    if (!count)
+        return FALSE;
+    if (ordinal >= count)
+        return fail(error, NVFP4_ERROR_NOT_FOUND, "The last GPU is cuda:%d. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
+                    count - 1);
+    char why[MESSAGE_SIZE];
+    return gpus->module->supports(ordinal, why) || fail(error, NVFP4_ERROR_NOT_FOUND, "%s", why);
+}
+
 OpenGpu *gpus_open(Gpus *gpus, int ordinal, GError **error)
 {
-    OpenGpu *gpu = gpus_find(gpus, ordinal);
-    int count = gpu ? 0 : gpus_count(gpus, error);
-    if (!count)
-        return gpu;
-    if (ordinal >= count) {
-        fail(error, NVFP4_ERROR_NOT_FOUND, "The last GPU is cuda:%d. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
-             count - 1);
+    if (!gpus_have(gpus, ordinal, error))
         return NULL;
-    }
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gpus->lock);
-    gpu = find_gpu(gpus, ordinal); /* another thread may have been quicker */
+    OpenGpu *gpu = find_gpu(gpus, ordinal);
     return gpu ? gpu : start_gpu(gpus, ordinal, error);
 }
 

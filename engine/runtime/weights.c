@@ -67,7 +67,7 @@ static void upload_group(Exec *exec, const WeightGroup *group)
         exec_require_planned(exec, exec->placed <= plan->resident[phase]);
     } else {
         const Slot *slot = take_slot(exec, group);
-        if (!exec_require_planned(exec, slot && size <= plan->slot_size[phase]))
+        if (!exec_require_planned(exec, slot && size <= plan->slot_size[phase]) || !slot)
             return;
         address += plan->resident[phase] + (slot - exec->slots) * plan->slot_size[phase];
         free_since = slot->free_since;
@@ -82,8 +82,12 @@ static void upload_group(Exec *exec, const WeightGroup *group)
 
 void exec_use_weights(Exec *exec, WeightGroup *group)
 {
-    if (group->present)
+    if (group->present) {
+        /* Touching a mapped file that was cut short would kill the process. */
+        if (!exec->device->upload && exec_running(exec))
+            stored_unchanged(binding_at(group, 0)->tensor, &exec->error);
         return;
+    }
     group->present = TRUE;
     exec->passing++;
     if (exec->device->upload) {

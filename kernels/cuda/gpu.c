@@ -25,9 +25,19 @@ static int count_gpus(char why[MESSAGE_SIZE])
     return 0;
 }
 
+/* A GPU that does not answer is faulty rather than unsupported, and opening it tells how. */
+static bool supports_gpu(int ordinal, char why[MESSAGE_SIZE])
+{
+    struct cudaDeviceProp properties;
+    if (cudaGetDeviceProperties(&properties, ordinal) != cudaSuccess || properties.major >= AMPERE)
+        return true;
+    return explain(why, "The %s has compute capability %d.%d. Use a GPU with 8.0 (Ampere) or later.", properties.name,
+                   properties.major, properties.minor);
+}
+
 static void close_gpu(Gpu *gpu)
 {
-    cudaSetDevice(gpu->ordinal);
+    VISIT(gpu);
     forget_choices(gpu);
     if (gpu->dnn)
         dnn_close(gpu->dnn);
@@ -40,25 +50,23 @@ static void close_gpu(Gpu *gpu)
     free(gpu);
 }
 
-static bool start(Gpu *gpu, struct cudaDeviceProp *properties, char why[MESSAGE_SIZE])
+static DeviceState start(Gpu *gpu, const Visit *visit, struct cudaDeviceProp *properties, char why[MESSAGE_SIZE])
 {
     cudaError_t status = cudaGetDeviceProperties(properties, gpu->ordinal);
-    if (status == cudaSuccess && properties->major < AMPERE)
-        return explain(why, "The %s has compute capability %d.%d. Use a GPU with 8.0 (Ampere) or later.",
-                       properties->name, properties->major, properties->minor);
     if (status == cudaSuccess)
-        status = cudaSetDevice(gpu->ordinal);
+        status = visit->status;
     if (status == cudaSuccess)
         status = cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking);
     if (status == cudaSuccess)
         status = cudaMalloc(&gpu->workspace, LIBRARY_WORKSPACE_SIZE);
     cublasStatus_t blas_status = status == cudaSuccess ? cublasLtCreate(&gpu->blas) : CUBLAS_STATUS_SUCCESS;
     if (status == cudaSuccess && blas_status == CUBLAS_STATUS_SUCCESS)
-        return true;
+        return DEVICE_WORKING;
     gpu->blas = NULL;
-    return explain(why, "GPU %d does not start (%s). Check nvidia-smi, and close other programs that use it.",
-                   gpu->ordinal,
-                   status == cudaSuccess ? cublasLtGetStatusName(blas_status) : cudaGetErrorString(status));
+    explain(why, "GPU %d does not start (%s). Check nvidia-smi, and close other programs that use it.", gpu->ordinal,
+            status == cudaSuccess ? cublasLtGetStatusName(blas_status) : cudaGetErrorString(status));
+    bool full = status == cudaErrorMemoryAllocation || blas_status == CUBLAS_STATUS_ALLOC_FAILED;
+    return full ? DEVICE_OUT_OF_MEMORY : DEVICE_UNUSABLE;
 }
 
 static void describe(Gpu *gpu, const struct cudaDeviceProp *properties)
@@ -82,40 +90,59 @@ static void describe(Gpu *gpu, const struct cudaDeviceProp *properties)
     if (properties->major == 12 && properties->minor == 1 && cublasLtGetCudartVersion() < CUDA_13_2)
         explain(info->caution, "The cuBLAS of CUDA before 13.2 can crash on the %s. Install CUDA 13.2 or later.",
                 properties->name);
+    if ((properties->major == 10 || properties->major == 11) && cublasLtGetCudartVersion() < CUDA_13_2)
+        explain(info->caution,
+                "The cuBLAS of CUDA before 13.2 can give wrong results on the %s while another pipeline or other CUDA "
+                "code in this process uses it. Install CUDA 13.2 or later.",
+                properties->name);
     info->paths =
         (properties->major >= BLACKWELL ? PATH_FP4 : 0) | (gpu->dnn ? PATH_CUDNN_ATTENTION | PATH_CUDNN_CONV : 0);
     info->unified_memory = properties->integrated;
 }
 
-static Gpu *open_gpu(int ordinal, GpuInfo *info, char why[MESSAGE_SIZE])
+static DeviceState open_gpu(int ordinal, Gpu **result, GpuInfo *info, char why[MESSAGE_SIZE])
 {
+    Driver driver;
+    cudaError_t status = find_driver(&driver);
+    if (status != cudaSuccess) {
+        explain(why, "The NVIDIA driver does not start (%s). Install version 580 or later.",
+                cudaGetErrorString(status));
+        return DEVICE_UNUSABLE;
+    }
     Gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu) {
         explain(why, "There is no memory to start the CUDA back end. Close other programs.");
-        return NULL;
+        return DEVICE_OUT_OF_MEMORY;
     }
     gpu->ordinal = ordinal;
+    gpu->driver = driver;
+    VISIT(gpu);
     pthread_mutex_init(&gpu->lock, NULL);
     struct cudaDeviceProp properties;
-    if (!start(gpu, &properties, why)) {
+    DeviceState state = start(gpu, &visit, &properties, why);
+    if (state != DEVICE_WORKING) {
         close_gpu(gpu);
-        return NULL;
+        return state;
     }
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->dnn = dnn_open(gpu->stream, gpu->info.cudnn_problem);
     describe(gpu, &properties);
     *info = gpu->info;
-    return gpu;
+    *result = gpu;
+    return DEVICE_WORKING;
 }
 
 static size_t gpu_memory(Gpu *gpu)
 {
+    VISIT(gpu);
     size_t free_bytes = 0, total = 0;
     pthread_mutex_lock(&gpu->lock);
-    if (cudaSetDevice(gpu->ordinal) == cudaSuccess && cudaMemGetInfo(&free_bytes, &total) == cudaSuccess)
+    if (visit.status == cudaSuccess && cudaMemGetInfo(&free_bytes, &total) == cudaSuccess)
         free_bytes += gpu->allocated;
     pthread_mutex_unlock(&gpu->lock);
     return free_bytes;
 }
 
-const CudaModule nvfp4_cuda_module = {CUDA_MODULE_VERSION, count_gpus, open_gpu, close_gpu, gpu_memory, cuda_open};
+const CudaModule nvfp4_cuda_module = {
+    CUDA_MODULE_VERSION, count_gpus, supports_gpu, open_gpu, close_gpu, gpu_memory, cuda_open,
+};

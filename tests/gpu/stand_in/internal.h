@@ -9,6 +9,9 @@
 #define REQUIRE(condition) ((condition) ? (void)0 : broken_rule(__func__, #condition))
 _Noreturn void broken_rule(const char *function, const char *rule);
 
+/* For the calls that would spoil a graph that another thread is capturing. */
+#define REQUIRE_NO_CAPTURE() REQUIRE(!machine.capturing || stand_in_is_relaxed())
+
 #define ENTER __attribute__((cleanup(leave), unused)) int entered = enter()
 int enter(void);
 void leave(const int *entered);
@@ -16,13 +19,17 @@ void leave(const int *entered);
 extern Machine machine;
 extern Counts counts;
 extern cudaError_t loss;
-/* -1 until the thread chooses, where the real runtime would take the first GPU. */
+/* NO_CONTEXT until the thread chooses, where the real runtime would take the first GPU. */
 extern _Thread_local int current_gpu;
 
-/* What is to befall this call. Only MISHAP_LOSS takes effect by itself, and then `loss` is set. */
+/* What is to befall this call. Only MISHAP_LOSS and MISHAP_EARLY_CRASH take effect by themselves, and then `loss` is
+ * set. */
 Mishap mishap_of(const char *name, const char *kind);
 /* Likewise, as the runtime's result. */
 cudaError_t runtime_status(const char *name);
+
+/* Ends the context, as a bad kernel does. */
+void crash(void);
 
 void *new_object(size_t size);
 void free_object(void *object);

@@ -17,7 +17,7 @@ typedef struct Task {
     Moment awaited;
     Work work;
     void *data;
-    cudaError_t fatal;
+    Mishap mishap;
     bool is_event;
 } Task;
 
@@ -43,8 +43,10 @@ static void run_until(Moment moment)
     while (stream && stream->done < moment.tasks) {
         Task *task = stream->first;
         run_until(task->awaited);
-        if (!loss)
-            loss = task->fatal;
+        if (task->mishap == MISHAP_CRASH)
+            crash();
+        else if (task->mishap == MISHAP_LATE_LOSS)
+            loss = cudaErrorECCUncorrectable;
         if (task->work)
             task->work(task->data, loss || machine.idle);
         stream->first = task->next;
@@ -82,10 +84,7 @@ static void append(cudaStream_t stream, Task task)
 
 void enqueue(cudaStream_t stream, Work work, void *data, Mishap mishap)
 {
-    cudaError_t fatal = mishap == MISHAP_CRASH       ? cudaErrorIllegalAddress
-                        : mishap == MISHAP_LATE_LOSS ? cudaErrorECCUncorrectable
-                                                     : cudaSuccess;
-    append(stream, (Task){.work = work, .data = data, .fatal = fatal});
+    append(stream, (Task){.work = work, .data = data, .mishap = mishap});
 }
 
 void finish_stream(cudaStream_t stream)
@@ -143,8 +142,9 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
     ENTER;
     require_usable(stream);
+    REQUIRE_NO_CAPTURE();
     finish_stream(stream);
-    return loss;
+    return loss ? loss : (cudaError_t)machine.wait_error;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags)
@@ -193,6 +193,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 cudaError_t cudaEventSynchronize(cudaEvent_t event)
 {
     ENTER;
+    REQUIRE_NO_CAPTURE();
     reach(event->moment);
     return runtime_status(__func__);
 }
