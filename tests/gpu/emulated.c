@@ -1,14 +1,36 @@
 #include "emulated.h"
 
+#include <glib/gstdio.h>
 #include <math.h>
 
 #include "api/settings.h"
+
+static void remove_cache_folder(void)
+{
+    g_rmdir(g_get_user_cache_dir());
+}
+
+/* G_TEST_OPTION_ISOLATE_DIRS would do this, but it leaks. */
+static void empty_cache_folder(void)
+{
+    g_autofree char *ours = g_build_filename(g_get_user_cache_dir(), "nvfp4", NULL);
+    g_autofree char *checks = g_build_filename(ours, "gpu-checks", NULL);
+    g_autoptr(GDir) listing = g_dir_open(checks, 0, NULL);
+    for (const char *file; listing && (file = g_dir_read_name(listing));)
+        remove_in(checks, file);
+    g_rmdir(checks);
+    g_rmdir(ours);
+}
 
 void emulated_test_init(int *argc, char ***argv)
 {
     g_setenv("NVFP4_CUDA_MODULE", EMULATED_MODULE, TRUE);
     g_unsetenv("NVFP4_CUDA_DISABLE");
-    g_test_init(argc, argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+    g_autofree char *cache = g_dir_make_tmp("nvfp4-cache-XXXXXX", NULL);
+    g_setenv("XDG_CACHE_HOME", cache, TRUE);
+    g_assert_cmpstr(g_get_user_cache_dir(), ==, cache);
+    g_assert_cmpint(atexit(remove_cache_folder), ==, 0);
+    g_test_init(argc, argv, NULL);
 }
 
 static void log_notice(Nvfp4Notice level, const char *text, gpointer notices)
@@ -45,6 +67,7 @@ static void tear_down(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     g_byte_array_unref(f->frames);
     nvfp4_request_free(f->request);
     nvfp4_context_unref(f->context);
+    empty_cache_folder();
     *stand_in_machine() = f->original;
     g_unsetenv("NVFP4_CUDA_DISABLE");
 }

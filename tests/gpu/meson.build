@@ -14,9 +14,19 @@ emulated_test_dep = declare_dependency(
 quick = {'protocol': 'tap', 'suite': 'gpu', 'timeout': 600}
 long = {'protocol': 'tap', 'suite': 'long', 'timeout': 3600}
 
-foreach name : ['faults', 'memory', 'operations']
+# The quick suite takes a part of each program, since an emulated job costs seconds under the sanitizers.
+quick_parts = {
+  'faults': [
+    '-p', '/absences', '-p', '/bad_starts', '-p', '/fallbacks/0', '-p', '/fallbacks/3', '-p', '/failures/0',
+    '-p', '/failures/6', '-p', '/loss/during-a-trial', '-p', '/self-check',
+  ],
+  'memory': ['-s', '/threads'],
+  'operations': ['-s', '/cases/fallbacks', '-s', '/bounded/plans'],
+}
+foreach name, part : quick_parts
   program = executable('test-' + name, f'test_@name@.c', dependencies: emulated_test_dep)
-  test('cuda-' + name, program, env: test_env, kwargs: quick)
+  test('cuda-' + name, program, args: part, env: test_env, kwargs: quick)
+  test(f'cuda-@name@-all', program, env: test_env, kwargs: long)
   if name == 'faults'
     test('cuda-faults-anywhere', program, args: ['-m', 'thorough', '-p', '/anywhere'], env: test_env, kwargs: long)
   endif
