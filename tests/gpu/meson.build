@@ -25,7 +25,8 @@ quick_parts = {
 }
 foreach name, part : quick_parts
   program = executable('test-' + name, f'test_@name@.c', dependencies: emulated_test_dep)
-  test('cuda-' + name, program, args: part, env: test_env, kwargs: quick)
+  # GLib prints a TAP plan for each -p, and meson takes only one.
+  test('cuda-' + name, program, args: part, env: test_env, kwargs: quick + {'protocol': 'exitcode'})
   test(f'cuda-@name@-all', program, env: test_env, kwargs: long)
   if name == 'faults'
     test('cuda-faults-anywhere', program, args: ['-m', 'thorough', '-p', '/anywhere'], env: test_env, kwargs: long)
