@@ -33,6 +33,7 @@ typedef enum {
     MISHAP_CRASH,       /* a kernel's error, which ends the context */
     MISHAP_EARLY_CRASH, /* likewise, before the call returns */
     MISHAP_LOSS,        /* a hardware error, likewise */
+    MISHAP_LATE_LOSS,   /* the same, but only when the work that the call enqueues runs */
 } Mishap;
 
 typedef struct {

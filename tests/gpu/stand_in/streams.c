@@ -17,7 +17,8 @@ typedef struct Task {
     Moment awaited;
     Work work;
     void *data;
-    bool crashes, is_event;
+    Mishap mishap;
+    bool is_event;
 } Task;
 
 /* Streams are reused with their counts, so that a moment stays meaningful. */
@@ -42,8 +43,10 @@ static void run_until(Moment moment)
     while (stream && stream->done < moment.tasks) {
         Task *task = stream->first;
         run_until(task->awaited);
-        if (task->crashes)
+        if (task->mishap == MISHAP_CRASH)
             crash();
+        else if (task->mishap == MISHAP_LATE_LOSS)
+            loss = cudaErrorECCUncorrectable;
         if (task->work)
             task->work(task->data, loss || machine.idle);
         stream->first = task->next;
@@ -81,7 +84,7 @@ static void append(cudaStream_t stream, Task task)
 
 void enqueue(cudaStream_t stream, Work work, void *data, Mishap mishap)
 {
-    append(stream, (Task){.work = work, .data = data, .crashes = mishap == MISHAP_CRASH});
+    append(stream, (Task){.work = work, .data = data, .mishap = mishap});
 }
 
 void finish_stream(cudaStream_t stream)
