@@ -53,7 +53,7 @@ static const char *read_entry(JsonNode *node, guint64 data_start, StoredTensor *
     for (int axis = 0; axis < tensor->rank; axis++)
         if (!g_uint64_checked_mul(&tensor->size, tensor->size, tensor->shape[axis]))
             return "has an impossible shape";
-    gint64 range[2];
+    gint64 range[2] = {0};
     if (read_sizes(json_object_get_member(entry, "data_offsets"), range, 2) != 2 || range[1] < range[0] ||
         (guint64)(range[1] - range[0]) != tensor->size)
         return "has offsets that do not fit its shape";

@@ -115,7 +115,7 @@ static void combine_plane(const Rows *rows, int64_t plane)
         for (int64_t first = 0; first < out->shape[3]; first += RUN) {
             float sums[RUN];
             int64_t count = min64(RUN, out->shape[3] - first);
-            if (!terms)
+            if (terms < 1)
                 memset(sums, 0, count * sizeof(float));
             for (int t = 0; t < terms; t++) {
                 const int64_t *stride = op->terms[t].tensor.stride;

@@ -38,7 +38,7 @@ typedef struct {
 
 /* Returns NULL if there is no memory. */
 Graph *graph_new(const Dnn *dnn);
-void graph_free(void *graph);
+void graph_free(void *data);
 
 Descriptor graph_create(Graph *graph, cudnnBackendDescriptorType_t type);
 void graph_set(Graph *graph, Descriptor descriptor, cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,

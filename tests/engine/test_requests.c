@@ -128,9 +128,7 @@ static void test_foreign_vae(void)
 
 static void test_prompt_files(void)
 {
-    static const char *const forms[] = {"a\n\ncafé", "a\n\ncafé\n",
-                                        "\xef\xbb\xbf"
-                                        "a\r\n\r\ncafé\r\n\r\n",
+    static const char *const forms[] = {"a\n\ncafé", "a\n\ncafé\n", "\357\273\277a\r\n\r\ncafé\r\n\r\n",
                                         "\na\r\rcafé\r"};
     g_autofree char *folder = copy_model("nano"), *path = g_build_filename(folder, "prompt", NULL);
     for (gsize i = 0; i < G_N_ELEMENTS(forms); i++) {

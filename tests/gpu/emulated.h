@@ -23,12 +23,12 @@ void restart(Fixture *f);
 /* Records that the self-check has passed, but for these paths, to save its time. */
 void skip_self_check(Fixture *f, unsigned unchecked_paths);
 
-Nvfp4Job *new_job(Fixture *f, const char *model, GError **error);
+Nvfp4Job *new_job(Fixture *f, const char *name, GError **error);
 /* These return the frames. */
 GBytes *try_job(Fixture *f, const char *model, GError **error);
 GBytes *run_job(Fixture *f, const char *model);
 /* Runs the model's code on any device, with no memory limit. */
-gboolean run_on(Fixture *f, const char *model, Device *device, GError **error);
+gboolean run_on(Fixture *f, const char *name, Device *device, GError **error);
 
 double psnr(GBytes *a, GBytes *b);
 void assert_glob(const char *text, const char *pattern);

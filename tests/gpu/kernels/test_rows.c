@@ -105,6 +105,7 @@ static void test_pixels(void)
         for (int i = 0; i < planes; i++)
             for (int64_t j = 0; j < tensor_count(op.planes[i]); j++) {
                 int64_t at = element_offset(&op.planes[i], j);
+                /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the loop above made these planes */
                 int got = ((uint8_t *)op.planes[i].address)[at], want = ((uint8_t *)reference.planes[i].address)[at];
                 g_assert_cmpint(ABS(got - want), <=, 1); /* a fused multiply-add may round the other way */
             }
