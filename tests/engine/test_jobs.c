@@ -88,7 +88,6 @@ static void test_memory_limits(Fixture *f, G_GNUC_UNUSED gconstpointer model)
 {
     nvfp4_request_set_size(f->request, 96, 64); /* so that the peak is not the text tower's, which keeps nothing */
     nvfp4_request_set_steps(f->request, 3);
-    nvfp4_request_set_frames(f->request, test_sanitized() ? 1 : 5);
     nvfp4_request_set_threads(f->request, 1);
     g_autoptr(GBytes) unlimited = run(f);
     g_autoptr(GError) error = NULL;
