@@ -5,47 +5,16 @@ public_include = include_directories('include')
 engine_include = [include_directories('.'), public_include]
 demo_folder = get_option('datadir') / 'nvfp4' / 'demo'
 
-subdir('text')
+engine_sources = []
+command_sources = []
+public_headers = files('include/nvfp4/nvfp4.h')
+foreach part : [
+  'api', 'checkpoint', 'codecs', 'control', 'convert', 'hub', 'layouts', 'models', 'runtime', 'sampling', 'text',
+]
+  subdir(part)
+endforeach
 
-engine = static_library('engine',
-  'api/check.c',
-  'api/job.c',
-  'api/model.c',
-  'api/settings.c',
-  'checkpoint/binder.c',
-  'checkpoint/checkpoint.c',
-  'checkpoint/config.c',
-  'checkpoint/file.c',
-  'checkpoint/json.c',
-  'checkpoint/modelopt.c',
-  'checkpoint/safetensors.c',
-  'checkpoint/tensor_file.c',
-  'codecs/wan_config.c',
-  'codecs/wan_decoder.c',
-  'codecs/wan_layers.c',
-  'models/cosmos3/config.c',
-  'models/cosmos3/cosmos3.c',
-  'models/cosmos3/prompt.c',
-  'models/cosmos3/transformer.c',
-  'models/families.c',
-  'runtime/context.c',
-  'runtime/devices.c',
-  'runtime/error.c',
-  'runtime/exec.c',
-  'runtime/gpus.c',
-  'runtime/options.c',
-  'runtime/output.c',
-  'runtime/request.c',
-  'runtime/self_check.c',
-  'runtime/verdicts.c',
-  'runtime/weights.c',
-  'sampling/noise.c',
-  'sampling/sampler.c',
-  'sampling/schedule.c',
-  'text/decoder.c',
-  'text/embedding.c',
-  'text/rope.c',
-  tokenizer_sources,
+engine = static_library('engine', engine_sources,
   c_args: [
     glib_args,
     '-DG_LOG_DOMAIN="nvfp4"',
@@ -65,7 +34,7 @@ libnvfp4 = shared_library('nvfp4', link_whole: engine, dependencies: engine_deps
 nvfp4_dep = declare_dependency(link_with: libnvfp4, include_directories: public_include, dependencies: gio_dep)
 meson.override_dependency('nvfp4', nvfp4_dep)
 
-nvfp4_command = executable('nvfp4', 'cli/check.c', 'cli/main.c', dependencies: nvfp4_dep, install: true)
+nvfp4_command = executable('nvfp4', 'cli/check.c', 'cli/main.c', command_sources, dependencies: nvfp4_dep, install: true)
 
 # The library looks for this beside itself.
 if has_cuda
@@ -78,7 +47,7 @@ if has_cuda
   )
 endif
 
-install_headers('include/nvfp4/nvfp4.h', subdir: 'nvfp4')
+install_headers(public_headers, subdir: 'nvfp4')
 import('pkgconfig').generate(libnvfp4, description: 'Video from NVFP4 diffusion transformers', requires: 'gio-2.0')
 
 # The library looks for this link beside itself before it looks in the installed folder.

@@ -1,5 +1,7 @@
 #include "gstnvfp4clip.h"
 
+#include <nvfp4/hub.h>
+
 #include "gstnvfp4caps.h"
 
 #define PROGRESS_TEXT_INTERVAL (5 * G_TIME_SPAN_SECOND)
@@ -66,7 +68,7 @@ static Nvfp4Job *make_job(Attempt *attempt, guint *frames, GError **error)
     const GstNvfp4Clip *clip = attempt->clip;
 
     g_autoptr(Nvfp4Request) request = gst_nvfp4_settings_make_request(clip->settings, error);
-    if (!request)
+    if (!request || !nvfp4_model_fetch(clip->model, report_progress, attempt, clip->cancellable, error))
         return NULL;
     const Nvfp4Description *description = nvfp4_model_describe(clip->model, clip->cancellable, error);
     if (!description)

@@ -94,7 +94,12 @@ void gst_nvfp4_post_progress_text(GstElement *element, const GstNvfp4Progress *p
 {
     g_autoptr(GString) text = g_string_new(NULL);
 
-    g_string_printf(text, "%" G_GINT64_FORMAT " of %" G_GINT64_FORMAT, progress->done, progress->total);
+    if (progress->phase == NVFP4_PHASE_DOWNLOAD) {
+        g_autofree char *done = g_format_size(progress->done), *total = g_format_size(progress->total);
+        g_string_printf(text, "%s of %s", done, total);
+    } else {
+        g_string_printf(text, "%" G_GINT64_FORMAT " of %" G_GINT64_FORMAT, progress->done, progress->total);
+    }
     if (progress->eta >= 1) {
         guint seconds = (guint)MIN(progress->eta, G_MAXUINT);
         g_string_append_printf(text, ", %u:%02u:%02u left", seconds / 3600, seconds / 60 % 60, seconds % 60);

@@ -1,5 +1,7 @@
 #include "gstnvfp4settings.h"
 
+#include <nvfp4/hub.h>
+
 typedef enum {
     PROP_MODEL = 1,
     PROP_TOKENIZER,
@@ -19,6 +21,7 @@ typedef enum {
     PROP_MEMORY_LIMIT,
     PROP_THREADS,
     PROP_OPTIONS,
+    PROP_OFFLINE,
     N_PROPERTIES,
 } Property;
 
@@ -76,8 +79,9 @@ static GParamSpec *enum_spec(const char *name, const char *nick, const char *blu
 
 void gst_nvfp4_settings_install_properties(GObjectClass *klass)
 {
-    properties[PROP_MODEL] =
-        string_spec("model", "Model", "The model's folder (unset: $NVFP4_MODEL, or else the bundled demo)");
+    properties[PROP_MODEL] = string_spec(
+        "model", "Model",
+        "A folder, a name from 'nvfp4 models', or hf://org/repo (unset: $NVFP4_MODEL, or else the bundled demo)");
     properties[PROP_TOKENIZER] = string_spec("tokenizer", "Tokenizer", "A tokenizer to use in place of the model's");
     properties[PROP_VAE] = string_spec("vae", "VAE", "A video autoencoder to use in place of the model's");
     properties[PROP_PROMPT] = string_spec("prompt", "Prompt", "What the clip should show");
@@ -108,6 +112,8 @@ void gst_nvfp4_settings_install_properties(GObjectClass *klass)
     properties[PROP_THREADS] = count_spec("threads", "Threads", "Compute threads (0: one for each processor)");
     properties[PROP_OPTIONS] =
         string_spec("options", "Options", "Settings of the model's family, as key=value,key=value");
+    properties[PROP_OFFLINE] = g_param_spec_boolean(
+        "offline", "Offline", "Take a named model from the cache only, and download nothing", FALSE, FLAGS);
 
     g_object_class_install_properties(klass, N_PROPERTIES, properties);
 }
@@ -171,7 +177,8 @@ gboolean gst_nvfp4_settings_same_model(const GstNvfp4Settings *a, const GstNvfp4
 {
     return g_strcmp0(string_of(a, PROP_MODEL), string_of(b, PROP_MODEL)) == 0 &&
            g_strcmp0(string_of(a, PROP_TOKENIZER), string_of(b, PROP_TOKENIZER)) == 0 &&
-           g_strcmp0(string_of(a, PROP_VAE), string_of(b, PROP_VAE)) == 0;
+           g_strcmp0(string_of(a, PROP_VAE), string_of(b, PROP_VAE)) == 0 &&
+           g_value_get_boolean(value_of(a, PROP_OFFLINE)) == g_value_get_boolean(value_of(b, PROP_OFFLINE));
 }
 
 Nvfp4Model *gst_nvfp4_settings_make_model(const GstNvfp4Settings *self, Nvfp4Context *context)
@@ -180,6 +187,7 @@ Nvfp4Model *gst_nvfp4_settings_make_model(const GstNvfp4Settings *self, Nvfp4Con
 
     nvfp4_model_set_component(model, NVFP4_COMPONENT_TOKENIZER, string_of(self, PROP_TOKENIZER));
     nvfp4_model_set_component(model, NVFP4_COMPONENT_VAE, string_of(self, PROP_VAE));
+    nvfp4_model_set_offline(model, g_value_get_boolean(value_of(self, PROP_OFFLINE)));
     return model;
 }
 

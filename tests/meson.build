@@ -8,6 +8,12 @@ test_env = environment({
 subdir('kernels')
 subdir('tokenizer')
 subdir('engine')
+subdir('checkpoint')
+subdir('layouts')
+subdir('convert')
+subdir('hub')
+subdir('sound')
+subdir('control')
 subdir('element')
 if has_cuda
   subdir('gpu')

@@ -84,12 +84,14 @@ static gboolean prepare(Nvfp4Job *job, GCancellable *cancellable, GError **error
     Nvfp4Model *model = job->model;
     Nvfp4Request *request = job->request;
     guint64 limit;
+    if (!nvfp4_model_fetch(model, request->progress, request->progress_data, cancellable, error))
+        return FALSE;
     report_loading(request, 0);
     if (!nvfp4_model_describe(model, cancellable, error) || !settings_resolve(request, model, error) ||
         !settings_memory_limit(request, &limit, error))
         return FALSE;
     job->run = (Run){device_open(model->context, request, error), request, .program = model->family->generate};
-    if (!job->run.device || !model_load(model, cancellable, error) ||
+    if (!job->run.device || !model_load(model, &request->layout, cancellable, error) ||
         !(job->run.data = model->family->prepare(model->state, request, error)) ||
         !plan_memory(job, limit, cancellable, error))
         return FALSE;

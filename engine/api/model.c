@@ -27,7 +27,6 @@ static void close_model(Nvfp4Model *model)
     if (model->state)
         model->family->close(g_steal_pointer(&model->state));
     g_clear_pointer(&model->known_words, g_strfreev);
-    g_clear_pointer(&model->folder, g_free);
 }
 
 static void clear_model(gpointer data)
@@ -36,6 +35,7 @@ static void clear_model(gpointer data)
     close_model(model);
     for (int i = 0; i < COMPONENT_COUNT; i++)
         g_free(model->components[i]);
+    g_free(model->folder);
     g_free(model->name);
     g_mutex_clear(&model->lock);
     nvfp4_context_unref(model->context);
@@ -110,9 +110,26 @@ static Config open_index(const char *folder)
     return index;
 }
 
+void nvfp4_model_set_offline(Nvfp4Model *model, gboolean offline)
+{
+    g_return_if_fail(model && !model->folder);
+    model->offline = offline;
+}
+
+const char *nvfp4_model_fetch(Nvfp4Model *model, G_GNUC_UNUSED Nvfp4ProgressFunc progress,
+                              G_GNUC_UNUSED gpointer user_data, GCancellable *cancellable, GError **error)
+{
+    g_return_val_if_fail(model, NULL);
+    if (g_cancellable_set_error_if_cancelled(cancellable, error))
+        return NULL;
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&model->lock);
+    if (!model->folder)
+        model->folder = !model->name || g_str_equal(model->name, "demo") ? demo_folder() : expand_home(model->name);
+    return model->folder;
+}
+
 static gboolean open_model(Nvfp4Model *model, GError **error)
 {
-    model->folder = !model->name || g_str_equal(model->name, "demo") ? demo_folder() : expand_home(model->name);
     if (!require_folder("model", model->folder, error) ||
         !require_folder("tokenizer", model->components[NVFP4_COMPONENT_TOKENIZER], error) ||
         !require_folder("vae", model->components[NVFP4_COMPONENT_VAE], error))
@@ -135,7 +152,7 @@ static gboolean open_model(Nvfp4Model *model, GError **error)
 const Nvfp4Description *nvfp4_model_describe(Nvfp4Model *model, GCancellable *cancellable, GError **error)
 {
     g_return_val_if_fail(model, NULL);
-    if (g_cancellable_set_error_if_cancelled(cancellable, error))
+    if (!nvfp4_model_fetch(model, NULL, NULL, cancellable, error))
         return NULL;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&model->lock);
     if (model->state || open_model(model, error))
@@ -144,8 +161,8 @@ const Nvfp4Description *nvfp4_model_describe(Nvfp4Model *model, GCancellable *ca
     return NULL;
 }
 
-gboolean model_load(Nvfp4Model *model, GCancellable *cancellable, GError **error)
+gboolean model_load(Nvfp4Model *model, const LayoutOverrides *layout, GCancellable *cancellable, GError **error)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&model->lock);
-    return model->family->load(model->state, &model->context->files, cancellable, error);
+    return model->family->load(model->state, &model->context->files, layout, cancellable, error);
 }

@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "runtime/error.h"
+#include "runtime/options.h"
 #include "sampling/schedule.h"
 
 #define REFUSE(...) fail(error, NVFP4_ERROR_BAD_SETTING, __VA_ARGS__)
@@ -81,7 +82,8 @@ gboolean settings_resolve(Nvfp4Request *request, const Nvfp4Model *model, GError
     fill_defaults(request, &model->info);
     return check_prompt(request->prompt, "prompt", error) &&
            check_prompt(request->negative_prompt, "negative prompt", error) &&
-           check_clip(request, model->info.public.size_multiple, error) && check_sampling(request, error);
+           check_clip(request, model->info.public.size_multiple, error) && check_sampling(request, error) &&
+           options_parse_layout(request->options, &request->layout, error);
 }
 
 gboolean settings_memory_limit(const Nvfp4Request *request, guint64 *limit, GError **error)

@@ -105,6 +105,13 @@ static JsonObject *read_table(const TensorFile *file, guint64 *data_start, GErro
     return parse_json_object(text, file->path, error);
 }
 
+/* The format allows only strings, but some writers put the JSON itself where its text belongs. */
+static void keep_metadata(G_GNUC_UNUSED JsonObject *object, const char *name, JsonNode *node, gpointer metadata)
+{
+    char *text = node_is_string(node) ? json_node_dup_string(node) : json_to_string(node, FALSE);
+    g_hash_table_insert(metadata, g_strdup(name), text);
+}
+
 gboolean safetensors_read_header(TensorFile *file, GError **error)
 {
     guint64 data_start = 0, end = 0;
@@ -115,8 +122,11 @@ gboolean safetensors_read_header(TensorFile *file, GError **error)
     const char *name;
     JsonNode *node;
     for (json_object_iter_init_ordered(&iter, table); json_object_iter_next_ordered(&iter, &name, &node);) {
-        if (g_str_equal(name, "__metadata__"))
+        if (g_str_equal(name, "__metadata__")) {
+            if (node_is_object(node))
+                json_object_foreach_member(json_node_get_object(node), keep_metadata, file->metadata);
             continue;
+        }
         StoredTensor tensor = {.file = file};
         const char *problem = read_entry(node, data_start, &tensor);
         if (problem)

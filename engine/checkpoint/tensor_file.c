@@ -36,6 +36,7 @@ static void file_free(TensorFile *file)
     for (guint i = 0; i < file->tensors->len; i++)
         g_free(g_array_index(file->tensors, StoredTensor, i).name);
     g_array_unref(file->tensors);
+    g_hash_table_unref(file->metadata);
     if (file->mapping)
         munmap(file->mapping, file->status.st_size);
     close(file->descriptor);
@@ -51,6 +52,7 @@ static TensorFile *file_new(const char *path, int descriptor, const struct stat 
     file->descriptor = descriptor;
     file->status = *status;
     file->tensors = g_array_new(FALSE, FALSE, sizeof(StoredTensor));
+    file->metadata = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_mutex_init(&file->lock);
     if (!safetensors_read_header(file, error)) {
         file_free(file);

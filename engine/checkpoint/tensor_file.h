@@ -23,10 +23,11 @@ struct TensorFile {
     char *path;
     int descriptor;
     struct stat status;
-    GArray *tensors; /* StoredTensor */
-    guint8 *mapping; /* NULL where tensors are read instead */
-    int users;       /* under `lock`: the sum over the tensors */
-    int owners;      /* under the cache's lock */
+    GArray *tensors;      /* StoredTensor */
+    GHashTable *metadata; /* strings by name */
+    guint8 *mapping;      /* NULL where tensors are read instead */
+    int users;            /* under `lock`: the sum over the tensors */
+    int owners;           /* under the cache's lock */
     GMutex lock;
 };
 

@@ -4,8 +4,8 @@
  * loops ask exec_ok(). */
 #pragma once
 
-#include "checkpoint/binder.h"
 #include "device.h"
+#include "layouts/binder.h"
 #include "runtime/request.h"
 
 enum { PHASE_COUNT = NVFP4_PHASE_DECODE + 1 };

@@ -2,31 +2,94 @@
 
 #include "runtime/error.h"
 
-static gboolean set_option(const Option *known, const char *key, const char *value, GError **error)
+#define REFUSE(option, value, remedy, ...)                                                                             \
+    fail(error, NVFP4_ERROR_BAD_SETTING, "In options, %s is \"%.80s\". " remedy, (option)->key, value, __VA_ARGS__)
+
+static const char *const nibble_orders[] = {"low-first", "high-first", NULL};
+static const char *const scale_layouts[] = {"plain", "swizzled", NULL};
+#define LAYOUT_OPTIONS(layout)                                                                                         \
+    {                                                                                                                  \
+        {"nibble-order", .choice = &(layout)->nibbles, nibble_orders},                                                 \
+            {"scale-layout", .choice = &(layout)->scales, scale_layouts},                                              \
+        {                                                                                                              \
+            0                                                                                                          \
+        }                                                                                                              \
+    }
+
+static gboolean set_choice(const Option *option, const char *value, GError **error)
+{
+    for (int i = 0; option->choices[i]; i++)
+        if (g_ascii_strcasecmp(value, option->choices[i]) == 0) {
+            *option->choice = i + 1;
+            return TRUE;
+        }
+    g_autofree char *choices = g_strjoinv(", ", (char **)option->choices);
+    return REFUSE(option, value, "Use one of: %s.", choices);
+}
+
+static gboolean set_value(const Option *option, const char *value, GError **error)
+{
+    if (option->choice)
+        return set_choice(option, value, error);
+    if (option->number) {
+        char *end;
+        *option->number = g_ascii_strtod(value, &end);
+        return (*value && !*end && *option->number >= option->min && *option->number <= option->max) ||
+               REFUSE(option, value, "Use a number from %g to %g, with a decimal point.", option->min, option->max);
+    }
+    if (option->text) {
+        g_free(*option->text);
+        *option->text = g_strdup(value);
+        return TRUE;
+    }
+    *option->flag = g_ascii_strcasecmp(value, "true") == 0;
+    return *option->flag || g_ascii_strcasecmp(value, "false") == 0 ||
+           REFUSE(option, value, "Write %s=true or %s=false.", option->key, option->key);
+}
+
+static const Option *find_option(const Option *known, const char *key)
+{
+    while (known->key && g_ascii_strcasecmp(key, known->key) != 0)
+        known++;
+    return known->key ? known : NULL;
+}
+
+static gboolean refuse_key(const char *key, const Option *known, const Option *others, GError **error)
 {
     g_autoptr(GString) keys = g_string_new(NULL);
-    for (const Option *option = known; option->key; option++) {
-        g_string_append_printf(keys, "%s%s", keys->len ? ", " : "", option->key);
-        if (g_ascii_strcasecmp(key, option->key) != 0)
-            continue;
-        *option->flag = g_ascii_strcasecmp(value, "true") == 0;
-        return *option->flag || g_ascii_strcasecmp(value, "false") == 0 ||
-               fail(error, NVFP4_ERROR_BAD_SETTING, "In options, %s is \"%.80s\". Write %s=true or %s=false.",
-                    option->key, value, option->key, option->key);
-    }
+    for (int list = 0; list < 2; list++)
+        for (const Option *option = list ? others : known; option->key; option++)
+            g_string_append_printf(keys, "%s%s", keys->len ? ", " : "", option->key);
     return fail(error, NVFP4_ERROR_BAD_SETTING, "In options, \"%.80s\" is unknown. This model takes: %s.", key,
                 keys->str);
 }
 
-gboolean options_parse(const char *text, const Option *known, GError **error)
+/* Keys among `others` are passed over; with NULL, all that are not known. */
+static gboolean parse(const char *text, const Option *known, const Option *others, GError **error)
 {
     g_auto(GStrv) pairs = g_strsplit(text ? text : "", ",", -1);
     for (char **pair = pairs; *pair; pair++) {
         if (!*g_strstrip(*pair))
             continue;
         g_auto(GStrv) parts = g_strsplit(*pair, "=", 2);
-        if (!set_option(known, g_strstrip(parts[0]), parts[1] ? g_strstrip(parts[1]) : "", error))
+        const Option *option = find_option(known, g_strstrip(parts[0]));
+        if (option && !set_value(option, parts[1] ? g_strstrip(parts[1]) : "", error))
             return FALSE;
+        if (!option && others && !find_option(others, parts[0]))
+            return refuse_key(parts[0], known, others, error);
     }
     return TRUE;
+}
+
+gboolean options_parse(const char *text, const Option *known, GError **error)
+{
+    LayoutOverrides unused;
+    const Option layout_options[] = LAYOUT_OPTIONS(&unused);
+    return parse(text, known, layout_options, error);
+}
+
+gboolean options_parse_layout(const char *text, LayoutOverrides *layout, GError **error)
+{
+    const Option layout_options[] = LAYOUT_OPTIONS(layout);
+    return parse(text, layout_options, NULL, error);
 }

@@ -1,12 +1,22 @@
-/* A family's own settings, written as "key=value,key=value". */
+/* Settings written as "key=value,key=value": a family's own, and those for the layout of its weights. */
 #pragma once
 
 #include <glib.h>
 
+#include "layouts/overrides.h"
+
+/* One of the destinations is set. It is left alone unless the key is given. */
 typedef struct {
     const char *key;
-    gboolean *flag; /* left alone unless the key is given */
+    gboolean *flag;
+    int *choice; /* 1 for the first of `choices`, which end with NULL */
+    const char *const *choices;
+    double *number;
+    double min, max;
+    char **text; /* for the caller to free */
 } Option;
 
-/* `known` ends with a NULL key. */
+/* `known` ends with a NULL key. Any other key but the layout's is an error. */
 gboolean options_parse(const char *text, const Option *known, GError **error);
+/* Passes over all other keys. */
+gboolean options_parse_layout(const char *text, LayoutOverrides *layout, GError **error);

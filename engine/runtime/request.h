@@ -2,6 +2,8 @@
 
 #include <nvfp4/nvfp4.h>
 
+#include "layouts/overrides.h"
+
 enum { MAX_PROMPT_BYTES = 1 << 20 };
 
 struct Nvfp4Request {
@@ -14,6 +16,7 @@ struct Nvfp4Request {
     double guidance, shift;
     Nvfp4Schedule schedule;
     Nvfp4Precision precision;
+    LayoutOverrides layout; /* from `options` */
 
     Nvfp4Format format;
     Nvfp4FrameFunc lend, take;

@@ -1,5 +1,8 @@
-tokenizer_sources = files(
+engine_sources += files(
   'bpe.c',
+  'decoder.c',
+  'embedding.c',
+  'rope.c',
   'tokenizer.c',
   'tokenizer_added.c',
   'tokenizer_json.c',

@@ -112,10 +112,10 @@ static void free_clip(void *data)
     g_free(clip);
 }
 
-static gboolean bind_weights(Clip *clip, GError **error)
+static gboolean bind_weights(Clip *clip, const LayoutOverrides *layout, GError **error)
 {
     const Model *model = clip->model;
-    return (clip->transformer = cosmos3_transformer_new(&model->config, model->transformer, error)) &&
+    return (clip->transformer = cosmos3_transformer_new(&model->config, model->transformer, layout, error)) &&
            (clip->decoder = wan_decoder_new(&model->vae_config, model->vae, error));
 }
 
@@ -126,7 +126,8 @@ static Clip *new_clip(const Model *model)
     return clip;
 }
 
-static gboolean load_model(void *data, FileCache *files, GCancellable *cancellable, GError **error)
+static gboolean load_model(void *data, FileCache *files, const LayoutOverrides *layout, GCancellable *cancellable,
+                           GError **error)
 {
     Model *model = data;
     if (model->tokenizer)
@@ -134,7 +135,8 @@ static gboolean load_model(void *data, FileCache *files, GCancellable *cancellab
     /* A trial binding reports bad weights at once, since a real tokenizer takes a second or two to read. */
     Clip *trial = new_clip(model);
     gboolean loaded = (model->transformer = checkpoint_open(files, model->transformer_folder, error)) &&
-                      (model->vae = checkpoint_open(files, model->vae_folder, error)) && bind_weights(trial, error) &&
+                      (model->vae = checkpoint_open(files, model->vae_folder, error)) &&
+                      bind_weights(trial, layout, error) &&
                       (model->tokenizer = tokenizer_load(model->tokenizer_folder, cancellable, error));
     free_clip(trial);
     if (!loaded)
@@ -167,7 +169,8 @@ static gboolean tokenize_prompts(Clip *clip, const Nvfp4Request *request, GError
         .system_prompt = model->sampling.system_prompt,
         .clip_sentences = TRUE,
     };
-    const Option options[] = {{"system-prompt", &style.system_prompt}, {"clip-sentences", &style.clip_sentences}, {0}};
+    const Option options[] = {
+        {"system-prompt", .flag = &style.system_prompt}, {"clip-sentences", .flag = &style.clip_sentences}, {0}};
     if (!options_parse(request->options, options, error))
         return FALSE;
     clip->branch_count = request->guidance == 1 ? 1 : 2;
@@ -187,7 +190,7 @@ static void *prepare_clip(const void *data, Nvfp4Request *request, GError **erro
     const Model *model = data;
     Clip *clip = new_clip(model);
     if (!shape_video(clip, request, error) || !cosmos3_schedule(&clip->schedule, &model->sampling, request, error) ||
-        !tokenize_prompts(clip, request, error) || !bind_weights(clip, error))
+        !tokenize_prompts(clip, request, error) || !bind_weights(clip, &request->layout, error))
         g_clear_pointer(&clip, free_clip);
     return clip;
 }

@@ -65,7 +65,8 @@ static void bind_layer(Binder *binder, const Cosmos3Config *config, Layer *layer
     decoder_bind(binder, &layer->video, &config->layer, &video_names, FALSE);
 }
 
-Cosmos3Transformer *cosmos3_transformer_new(const Cosmos3Config *config, const Checkpoint *checkpoint, GError **error)
+Cosmos3Transformer *cosmos3_transformer_new(const Cosmos3Config *config, const Checkpoint *checkpoint,
+                                            const LayoutOverrides *layout, GError **error)
 {
     /* The language model's head, and the sound and action heads, have no part in silent video. */
     static const char *const unused[] = {"lm_head.",         "norm.weight",          "audio_proj_in.",
@@ -75,6 +76,7 @@ Cosmos3Transformer *cosmos3_transformer_new(const Cosmos3Config *config, const C
     t->config = config;
     int64_t width = config->layer.width;
     Binder binder = binder_start(checkpoint);
+    binder.overrides = *layout;
     for (gsize i = 0; i < G_N_ELEMENTS(unused); i++)
         binder_skip(&binder, unused[i]);
     bind_table(&binder, &t->embedding, "embed_tokens", config->vocabulary, width);

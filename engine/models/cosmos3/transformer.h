@@ -23,7 +23,8 @@ typedef struct {
 } VideoShape;
 
 /* The config and the checkpoint must outlive the transformer. */
-Cosmos3Transformer *cosmos3_transformer_new(const Cosmos3Config *config, const Checkpoint *checkpoint, GError **error);
+Cosmos3Transformer *cosmos3_transformer_new(const Cosmos3Config *config, const Checkpoint *checkpoint,
+                                            const LayoutOverrides *layout, GError **error);
 void cosmos3_transformer_free(Cosmos3Transformer *t);
 
 int64_t cosmos3_token_count(const Cosmos3Config *config, const VideoShape *video);

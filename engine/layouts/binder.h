@@ -3,6 +3,7 @@
 #pragma once
 
 #include "checkpoint/checkpoint.h"
+#include "layouts/overrides.h"
 #include "tensor.h"
 #include "weight.h"
 
@@ -24,6 +25,7 @@ void weight_group_clear(WeightGroup *group);
 
 typedef struct {
     const Checkpoint *checkpoint;
+    LayoutOverrides overrides;
     GHashTable *claimed;
     char *scope;
     WeightGroup *group; /* where bound weights go; NULL: they are checked, and never loaded */

@@ -1,4 +1,4 @@
-#include "checkpoint/modelopt.h"
+#include "layouts/modelopt.h"
 
 static const struct {
     const char *codes, *block_scales, *global_scale;

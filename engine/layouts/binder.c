@@ -1,7 +1,7 @@
-#include "checkpoint/binder.h"
+#include "layouts/binder.h"
 
-#include "checkpoint/modelopt.h"
 #include "formats.h"
+#include "layouts/modelopt.h"
 #include "runtime/error.h"
 
 void weight_group_clear(WeightGroup *group)

@@ -1,0 +1,6 @@
+engine_sources += files(
+  'check.c',
+  'job.c',
+  'model.c',
+  'settings.c',
+)

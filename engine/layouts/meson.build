@@ -1,0 +1,4 @@
+engine_sources += files(
+  'binder.c',
+  'modelopt.c',
+)

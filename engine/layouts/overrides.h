@@ -1,0 +1,10 @@
+/* What a user may say of NVFP4 layers whose layout the file does not settle. */
+#pragma once
+
+typedef enum { NIBBLES_UNSTATED, NIBBLES_LOW_FIRST, NIBBLES_HIGH_FIRST } NibbleOrder;
+typedef enum { SCALES_UNSTATED, SCALES_PLAIN, SCALES_SWIZZLED } ScaleLayout;
+
+typedef struct {
+    int nibbles; /* NibbleOrder */
+    int scales;  /* ScaleLayout */
+} LayoutOverrides;

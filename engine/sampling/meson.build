@@ -1,0 +1,5 @@
+engine_sources += files(
+  'noise.c',
+  'sampler.c',
+  'schedule.c',
+)

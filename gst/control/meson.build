@@ -1,0 +1,1 @@
+control_element_sources = []
