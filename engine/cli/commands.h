@@ -4,3 +4,7 @@
 enum { EXIT_USAGE = 2 };
 
 int command_check(int argc, char **argv);
+int command_convert(int argc, char **argv);
+int command_fetch(int argc, char **argv);
+int command_inspect(int argc, char **argv);
+int command_models(int argc, char **argv);

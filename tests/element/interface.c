@@ -42,6 +42,8 @@ static void print_values(GParamSpec *pspec)
     if (G_IS_PARAM_SPEC_STRING(pspec)) {
         const char *text = G_PARAM_SPEC_STRING(pspec)->default_value;
         g_print("    default %s\n", text ? text : "NULL");
+    } else if (G_IS_PARAM_SPEC_BOOLEAN(pspec)) {
+        g_print("    default %s\n", G_PARAM_SPEC_BOOLEAN(pspec)->default_value ? "true" : "false");
     } else if (G_IS_PARAM_SPEC_UINT(pspec)) {
         GParamSpecUInt *spec = G_PARAM_SPEC_UINT(pspec);
         g_print("    default %u, from %u to %u\n", spec->default_value, spec->minimum, spec->maximum);
