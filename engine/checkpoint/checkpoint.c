@@ -90,9 +90,21 @@ static gboolean add_file(Checkpoint *checkpoint, const char *name, GError **erro
     return TRUE;
 }
 
-Checkpoint *checkpoint_open(FileCache *cache, const char *folder, GError **error)
+static GPtrArray *follow_file(const char *folder, const char *path, GError **error)
 {
-    g_autoptr(GPtrArray) names = choose_files(folder, error);
+    g_autofree char *name = g_path_get_basename(path);
+    if (g_str_has_suffix(name, ".json"))
+        return list_shards(folder, name, error);
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(names, g_steal_pointer(&name));
+    return names;
+}
+
+Checkpoint *checkpoint_open(FileCache *cache, const char *path, GError **error)
+{
+    gboolean is_folder = g_file_test(path, G_FILE_TEST_IS_DIR);
+    g_autofree char *folder = is_folder ? g_strdup(path) : g_path_get_dirname(path);
+    g_autoptr(GPtrArray) names = is_folder ? choose_files(folder, error) : follow_file(folder, path, error);
     if (!names)
         return NULL;
     if (!names->len) {
@@ -102,7 +114,8 @@ Checkpoint *checkpoint_open(FileCache *cache, const char *folder, GError **error
     }
 
     g_autoptr(Checkpoint) checkpoint = g_new0(Checkpoint, 1);
-    checkpoint->folder = g_strdup(folder);
+    checkpoint->path = g_strdup(path);
+    checkpoint->folder = g_steal_pointer(&folder);
     checkpoint->cache = cache;
     checkpoint->files = g_ptr_array_new();
     checkpoint->tensors = g_hash_table_new(g_str_hash, g_str_equal);
@@ -119,5 +132,6 @@ void checkpoint_free(Checkpoint *checkpoint)
         file_cache_close(checkpoint->cache, checkpoint->files->pdata[i]);
     g_ptr_array_unref(checkpoint->files);
     g_free(checkpoint->folder);
+    g_free(checkpoint->path);
     g_free(checkpoint);
 }

@@ -4,14 +4,16 @@
 #include "checkpoint/tensor_file.h"
 
 typedef struct {
-    char *folder;
+    char *path;   /* as it was named */
+    char *folder; /* that holds the files */
     FileCache *cache;
     GPtrArray *files;
     GHashTable *tensors; /* name to StoredTensor */
 } Checkpoint;
 
-/* Follows the folder's *.safetensors.index.json, or else takes its *.safetensors. No other file is opened. */
-Checkpoint *checkpoint_open(FileCache *cache, const char *folder, GError **error);
+/* `path` is a file of tensors, the .json index of some shards, or a folder. Of a folder, this follows its
+ * *.safetensors.index.json, or else takes its *.safetensors. No other file is opened. */
+Checkpoint *checkpoint_open(FileCache *cache, const char *path, GError **error);
 void checkpoint_free(Checkpoint *checkpoint);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Checkpoint, checkpoint_free)
