@@ -53,6 +53,22 @@ typedef struct {
     Activation activation;
 } ActivateOp;
 
+/* out = in + sin(e^alpha * in)^2 / (e^beta + SNAKE_EPSILON), with an alpha and a beta for each column. May be in place.
+ */
+typedef struct {
+    Tensor in, out; /* [rows, width] */
+    Vector alpha, beta;
+} SnakeOp;
+
+#define SNAKE_EPSILON 1e-9f
+
+/* Weight normalization: out[0, r] = the factor that gives row r of the weight a Euclidean length of lengths[r]. */
+typedef struct {
+    const Weight *weight; /* F32, BF16 or F16 */
+    Vector lengths;
+    Tensor out; /* [1, weight->rows], F32 */
+} WeightGainOp;
+
 typedef enum {
     PAIRING_HALVES,   /* pair i is elements i and i + pairs */
     PAIRING_ADJACENT, /* pair i is elements 2i and 2i + 1 */
@@ -82,18 +98,26 @@ typedef struct {
 
 enum { MAX_TAPS = 49 };
 
-/* out = residual + convolution(in), channels last. `out` may be `residual`.
+/* A transposed convolution's weight is [channels, outputs, taps]. Its outputs that are a stride apart use the same few
+ * taps, so each such phase is an ordinary convolution, whose tap i is the weight's tap first + i * step. */
+typedef struct {
+    int first, step;
+} TransposedTaps;
+
+/* out = residual + gain * convolution(in) + bias, channels last. `out` may be `residual`.
  * Time is causal: the last tap of output frame t reads in[t * stride]. Before `in` comes `history`, and before that
  * zeros. In space, the first tap of output y reads y * stride - padding, and there are zeros outside. */
 typedef struct {
     Tensor in;            /* [frames, height, width, channels] */
     Tensor history;       /* as `in`, with fewer frames than taps[0] */
-    Tensor out, residual; /* [frames, height, width, weight->rows], with no gap between lines */
-    const Weight *weight; /* not NVFP4; its columns are [channels, taps[0], taps[1], taps[2]] */
+    Tensor out, residual; /* [frames, height, width, outputs], with no gap between lines */
+    const Weight *weight; /* F32, BF16 or F16; [outputs, channels, taps[0], taps[1], taps[2]] unless `transposed` */
     int taps[3];          /* up to MAX_TAPS in all */
     int stride[3];        /* at least 1 */
     int padding[2];
     bool upsample; /* reads `in` and `history` as if each pixel were 2 x 2 */
+    Tensor gain;   /* [1, outputs], F32 */
+    TransposedTaps transposed;
 } ConvOp;
 
 enum { MAX_TERMS = 4 };
@@ -134,7 +158,9 @@ typedef enum {
     OP_CONV,
     OP_COMBINE,
     OP_PIXELS,
-    OP_NON_FINITE
+    OP_NON_FINITE,
+    OP_SNAKE,
+    OP_WEIGHT_GAIN,
 } OpKind;
 
 typedef struct {
@@ -149,6 +175,8 @@ typedef struct {
         CombineOp combine;
         PixelsOp pixels;
         NonFiniteOp non_finite;
+        SnakeOp snake;
+        WeightGainOp weight_gain;
     };
 } Op;
 
@@ -181,6 +209,19 @@ static inline int64_t key_count(const AttentionOp *op)
     for (int i = 0; i < segment_count(op); i++)
         count += op->segments[i].keys.shape[0];
     return count;
+}
+
+/* Where a convolution finds its factors, in elements of the weight. */
+typedef struct {
+    int64_t first, per_output, per_channel, per_tap;
+} FilterStrides;
+
+static inline FilterStrides filter_strides(const ConvOp *op)
+{
+    int64_t columns = op->weight->columns;
+    FilterStrides plain = {0, columns, columns / op->in.shape[3], 1};
+    FilterStrides transposed = {op->transposed.first, columns / op->out.shape[3], columns, op->transposed.step};
+    return op->transposed.step ? transposed : plain;
 }
 
 static inline int term_count(const CombineOp *op)

@@ -3,3 +3,4 @@ engine_sources += files(
   'wan_decoder.c',
   'wan_layers.c',
 )
+subdir('oobleck')

@@ -166,12 +166,17 @@ void bind_linear(Binder *binder, Weight *weight, const char *name, int64_t rows,
         binder_vector(binder, &weight->bias, name, ".bias", rows);
 }
 
-void bind_conv(Binder *binder, Weight *weight, const char *name, int rank, const int64_t *shape)
+void bind_filter(Binder *binder, Weight *weight, const char *name, const char *suffix, int rank, const int64_t *shape)
 {
     *weight = (Weight){.rows = shape[0], .columns = 1};
     for (int axis = 1; axis < rank; axis++)
         weight->columns *= shape[axis];
-    binder_attach(binder, claim_plain(binder, name, ".weight", &weight->encoding, rank, shape), &weight->data);
+    binder_attach(binder, claim_plain(binder, name, suffix, &weight->encoding, rank, shape), &weight->data);
+}
+
+void bind_conv(Binder *binder, Weight *weight, const char *name, int rank, const int64_t *shape)
+{
+    bind_filter(binder, weight, name, ".weight", rank, shape);
     binder_vector(binder, &weight->bias, name, ".bias", weight->rows);
 }
 

@@ -43,6 +43,8 @@ gboolean binder_finish(Binder *binder, GError **error);
 void bind_linear(Binder *binder, Weight *weight, const char *name, int64_t rows, int64_t columns, gboolean bias);
 /* The shape is [outputs, inputs, taps...], and there is a bias. */
 void bind_conv(Binder *binder, Weight *weight, const char *name, int rank, const int64_t *shape);
+/* A convolution's weight alone, whose first axis gives the rows. */
+void bind_filter(Binder *binder, Weight *weight, const char *name, const char *suffix, int rank, const int64_t *shape);
 /* Axes of size 1 do not matter. */
 void bind_vector(Binder *binder, Vector *vector, const char *name, int64_t length);
 

@@ -104,6 +104,8 @@ void exec_leave_weights(Exec *exec, WeightGroup *group, WeightsFuture future);
 #define OP_KIND_conv OP_CONV
 #define OP_KIND_combine OP_COMBINE
 #define OP_KIND_non_finite OP_NON_FINITE
+#define OP_KIND_snake OP_SNAKE
+#define OP_KIND_weight_gain OP_WEIGHT_GAIN
 
 void exec_run(Exec *exec, const Op *op);
 void exec_copy(Exec *exec, Tensor out, Tensor in);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cpu/kernels.h"
+#include "formats.h"
 
 enum {
     BLOCK_PIXELS = 3072,
@@ -96,19 +97,59 @@ static void start_outputs(const Task *task)
     }
 }
 
-static void add_channels(const Task *task, float *panels, int64_t channel, int channels)
+static int tap_count(const ConvOp *op)
 {
-    const ConvOp *op = task->op;
-    int frame_taps = op->taps[1] * op->taps[2], taps = op->taps[0] * frame_taps, depth = channels * taps;
-    int panel = task->routines->panel_width, skipped = task->first_tap * frame_taps;
+    return op->taps[0] * op->taps[1] * op->taps[2];
+}
 
+static void pack_plain(const Task *task, float *panels, int64_t channel, int channels)
+{
+    int taps = tap_count(task->op), depth = channels * taps, panel = task->routines->panel_width;
     int32_t order[BLOCK_DEPTH]; /* the file has taps innermost, and a tile wants channels there */
     for (int c = 0; c < channels; c++)
         for (int tap = 0; tap < taps; tap++)
             order[c * taps + tap] = tap * channels + c;
     for (int c = 0; c < task->outputs; c += panel)
-        pack_panel(task->routines, panels + c * depth, op->weight, task->first_output + c,
+        pack_panel(task->routines, panels + c * depth, task->op->weight, task->first_output + c,
                    (int)min64(panel, task->outputs - c), (ColumnRange){channel * taps, depth, order});
+}
+
+static void pack_transposed(const Task *task, float *panels, int64_t channel, int channels)
+{
+    const Weight *weight = task->op->weight;
+    FilterStrides from = filter_strides(task->op);
+    int taps = tap_count(task->op), panel = task->routines->panel_width;
+    for (int c = 0; c < channels; c++)
+        for (int tap = 0; tap < taps; tap++)
+            for (int first = 0; first < task->outputs; first += panel) {
+                float *row = panels + first * channels * taps + (tap * channels + c) * panel;
+                int64_t start = from.first + (task->first_output + first) * from.per_output +
+                                (channel + c) * from.per_channel + tap * from.per_tap;
+                for (int i = 0; i < panel; i++)
+                    row[i] = first + i < task->outputs
+                                 ? plain_value(weight->data, weight->encoding, start + i * from.per_output)
+                                 : 0;
+            }
+}
+
+/* Fills panels[outputs / panel_width][taps][channels][panel_width], with the gain folded in. */
+static void pack_filter(const Task *task, float *panels, int64_t channel, int channels)
+{
+    const ConvOp *op = task->op;
+    (op->transposed.step ? pack_transposed : pack_plain)(task, panels, channel, channels);
+    int depth = channels * tap_count(op), panel = task->routines->panel_width;
+    for (int c = 0; op->gain.rank && c < task->outputs; c += panel)
+        for (float *row = panels + c * depth; row < panels + (c + panel) * depth; row += panel)
+            task->routines->multiply_add(row, row, 1, floats_at(&op->gain, task->first_output + c), NULL,
+                                         min64(panel, task->outputs - c));
+}
+
+static void add_channels(const Task *task, float *panels, int64_t channel, int channels)
+{
+    const ConvOp *op = task->op;
+    int frame_taps = op->taps[1] * op->taps[2], taps = tap_count(op), depth = channels * taps;
+    int panel = task->routines->panel_width, skipped = task->first_tap * frame_taps;
+    pack_filter(task, panels, channel, channels);
 
     const float *rows[MAX_TAPS * TILE_ROWS];
     Tile tile = {rows, .spans = taps - skipped, .depth = channels, .out_stride = op->out.stride[2], .accumulate = true};
@@ -146,7 +187,7 @@ static void convolve_block(const void *context, int64_t index, int worker)
     task.first_tap = (int)max64(0, op->taps[0] - 1 - task.frame * op->stride[0] - history_frames(op));
 
     start_outputs(&task);
-    int64_t most = min64(MAX_BLOCK_CHANNELS, BLOCK_DEPTH / (op->taps[0] * op->taps[1] * op->taps[2]));
+    int64_t most = min64(MAX_BLOCK_CHANNELS, BLOCK_DEPTH / tap_count(op));
     for (int64_t channel = 0; channel < op->in.shape[3] && !atomic_load(&work->cpu->interrupted); channel += most)
         add_channels(&task, work->workspace + worker * BLOCK_DEPTH * BLOCK_OUTPUTS, channel,
                      (int)min64(most, op->in.shape[3] - channel));

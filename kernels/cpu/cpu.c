@@ -27,6 +27,8 @@ static size_t cpu_workspace(Device *device, const Op *op)
         return cpu_attention_workspace(cpu, &op->attention);
     case OP_CONV:
         return cpu_conv_workspace(cpu);
+    case OP_SNAKE:
+        return 2 * op->snake.in.shape[1] * sizeof(float);
     default:
         return 0;
     }
@@ -56,6 +58,12 @@ static void cpu_run(Device *device, const Op *op, uintptr_t workspace)
         break;
     case OP_COMBINE:
         cpu_combine(cpu, &op->combine);
+        break;
+    case OP_SNAKE:
+        cpu_snake(cpu, &op->snake, (void *)workspace);
+        break;
+    case OP_WEIGHT_GAIN:
+        cpu_weight_gain(cpu, &op->weight_gain);
         break;
     case OP_PIXELS: /* these two touch each value of a frame once, after a decoder that spent millions on it */
     case OP_NON_FINITE:

@@ -84,6 +84,44 @@ void cpu_activate(Cpu *cpu, const ActivateOp *op)
     for_each_row(cpu, (Rows){activate_row, .op = op}, op->in.shape[0], op->in.shape[1]);
 }
 
+static void snake_row(const Rows *rows, int64_t row)
+{
+    const SnakeOp *op = rows->op;
+    int64_t width = op->in.shape[1];
+    rows->routines->snake(row_at(&op->out, row), row_at(&op->in, row), rows->weight, rows->weight + width, width);
+}
+
+void cpu_snake(Cpu *cpu, const SnakeOp *op, void *workspace)
+{
+    int64_t width = op->in.shape[1];
+    float *frequency = workspace, *height = frequency + width;
+    for (int64_t i = 0; i < width; i++) {
+        frequency[i] = (float)(exp((double)vector_value(&op->alpha, i, 0)) / M_PI);
+        height[i] = 1 / (expf(vector_value(&op->beta, i, 0)) + SNAKE_EPSILON);
+    }
+    for_each_row(cpu, (Rows){snake_row, op, .weight = frequency}, op->in.shape[0], width);
+}
+
+static void gain_row(const Rows *rows, int64_t row)
+{
+    enum { RUN = 512 };
+    const WeightGainOp *op = rows->op;
+    int64_t columns = op->weight->columns;
+    double squares = 0;
+    for (int64_t first = 0; first < columns; first += RUN) {
+        float values[RUN];
+        int64_t count = min64(RUN, columns - first);
+        rows->routines->decode(values, op->weight, row * columns + first, count);
+        squares += rows->routines->sum_squares(values, count);
+    }
+    *floats_at(&op->out, row) = (float)(vector_value(&op->lengths, row, 1) / sqrt(squares));
+}
+
+void cpu_weight_gain(Cpu *cpu, const WeightGainOp *op)
+{
+    for_each_row(cpu, (Rows){gain_row, .op = op}, op->weight->rows, op->weight->columns);
+}
+
 /* A row of a combination is a plane of its last two axes, since the last alone may be as short as a pixel. */
 static float *plane_at(const Tensor *tensor, int64_t plane)
 {

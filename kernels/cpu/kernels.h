@@ -77,3 +77,6 @@ void cpu_norm(Cpu *cpu, const NormOp *op, void *workspace);
 void cpu_rope(Cpu *cpu, const RopeOp *op, void *workspace);
 void cpu_activate(Cpu *cpu, const ActivateOp *op);
 void cpu_combine(Cpu *cpu, const CombineOp *op);
+void cpu_weight_gain(Cpu *cpu, const WeightGainOp *op);
+/* Its workspace holds two rows. */
+void cpu_snake(Cpu *cpu, const SnakeOp *op, void *workspace);

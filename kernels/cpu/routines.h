@@ -92,6 +92,8 @@ typedef struct {
                          int64_t count);
     /* out = activation(in) * factor */
     void (*activate)(float *out, const float *in, const float *factor, Activation activation, int64_t count);
+    /* out = in + sin(pi * frequency * in)^2 * height */
+    void (*snake)(float *out, const float *in, const float *frequency, const float *height, int64_t count);
     void (*rotate)(float *head, const float *cos, const float *sin, int64_t pairs, Pairing pairing);
 } Routines;
 

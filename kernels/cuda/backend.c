@@ -48,6 +48,12 @@ static void enqueue(Cuda *cuda, const Op *op, uintptr_t workspace)
     case OP_NON_FINITE:
         LAUNCH(cuda, non_finite, &op->non_finite);
         break;
+    case OP_SNAKE:
+        LAUNCH(cuda, snake, &op->snake);
+        break;
+    case OP_WEIGHT_GAIN:
+        LAUNCH(cuda, weight_gain, &op->weight_gain);
+        break;
     }
 }
 

@@ -35,7 +35,7 @@ static Type sum_type(const ConvOp *op)
 
 static WindowConv window_conv(const ConvOp *op, const Layout *layout, const int64_t band[3])
 {
-    WindowConv conv = {.filter = layout->filter, .used_outputs = op->weight->rows};
+    WindowConv conv = {.filter = layout->filter, .used_outputs = op->out.shape[3]};
     int64_t sides[3];
     for (int axis = 0; axis < 3; axis++) {
         conv.taps[axis] = op->taps[axis];
@@ -69,7 +69,7 @@ static void choose_band(const ConvOp *op, Layout *layout, int64_t budget)
 static Layout lay_out(const Gpu *gpu, const ConvOp *op, uintptr_t next)
 {
     int64_t budget = (int64_t)gpu->multiprocessors * BAND_BYTES_PER_MULTIPROCESSOR, size = type_size(op->in.type);
-    int64_t outputs = round_up(op->weight->rows, PLAIN_MULTIPLE), channels = round_up(op->in.shape[3], PLAIN_MULTIPLE);
+    int64_t outputs = round_up(op->out.shape[3], PLAIN_MULTIPLE), channels = round_up(op->in.shape[3], PLAIN_MULTIPLE);
     int64_t patch_size = tap_count(op) * channels * size, sum_size = outputs * type_size(sum_type(op));
     Layout layout = {.filter = tensor_dense(carve(&next, outputs * patch_size), op->in.type,
                                             SHAPE(outputs, tap_count(op), channels))};
@@ -128,7 +128,7 @@ static void convolve_patches(Cuda *cuda, const ConvOp *op, const Layout *layout,
             .columns = filter->stride[0],
             .out = tensor_dense(layout->sums, sum_type(op), SHAPE(pixels, filter->shape[0])),
             .used_rows = pixels,
-            .used_outputs = op->weight->rows,
+            .used_outputs = op->out.shape[3],
             .alpha = 1,
         };
         if (LAUNCH(cuda, gather_patches, op, first, patches) && cuda_matmul(cuda, &matmul))

@@ -25,6 +25,8 @@ cudaError_t launch_rope(const RopeOp *op, cudaStream_t stream);
 cudaError_t launch_combine(const CombineOp *op, cudaStream_t stream);
 cudaError_t launch_pixels(const PixelsOp *op, cudaStream_t stream);
 cudaError_t launch_non_finite(const NonFiniteOp *op, cudaStream_t stream);
+cudaError_t launch_snake(const SnakeOp *op, cudaStream_t stream);
+cudaError_t launch_weight_gain(const WeightGainOp *op, cudaStream_t stream);
 
 enum { MAX_HEAD_WIDTH = 1024 };
 
@@ -93,8 +95,8 @@ cudaError_t launch_gather_window(const ConvOp *op, const int64_t origin[3], Tens
  * channels. Pixels past the end of op->out are zeros too. */
 cudaError_t launch_gather_patches(const ConvOp *op, int64_t first_pixel, Tensor out, cudaStream_t stream);
 
-/* op->out = residual + sums[pixels, >= outputs] + bias, for the pixels from `first_pixel` on, which must all exist.
- * `sums` may be the same memory as those pixels. */
+/* op->out = residual + gain * sums[pixels, >= outputs] + bias, for the pixels from `first_pixel` on, which must all
+ * exist. `sums` may be the same memory as those pixels. */
 cudaError_t launch_finish_conv(const ConvOp *op, int64_t first_pixel, Tensor sums, cudaStream_t stream);
 
 #ifdef __cplusplus

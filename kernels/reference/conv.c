@@ -11,17 +11,26 @@ static float sample(const ConvOp *op, int64_t t, int64_t y, int64_t x, int64_t c
     return load(from, t * from->stride[0] + y / zoom * from->stride[1] + x / zoom * from->stride[2] + channel);
 }
 
+static float filter_value(const ConvOp *op, int64_t output, int64_t channel, int64_t tap)
+{
+    const Weight *weight = op->weight;
+    if (!op->transposed.step)
+        return weight_value(weight, output, channel * (weight->columns / op->in.shape[3]) + tap);
+    return weight_value(weight, channel,
+                        output * (weight->columns / op->out.shape[3]) + op->transposed.first +
+                            tap * op->transposed.step);
+}
+
 static double convolve(const ConvOp *op, int64_t t, int64_t y, int64_t x, int64_t output)
 {
-    double sum = vector_value(&op->weight->bias, output, 0);
-    int64_t column = 0;
+    double sum = 0;
     for (int64_t channel = 0; channel < op->in.shape[3]; channel++)
-        for (int dt = 1 - op->taps[0]; dt <= 0; dt++)
+        for (int dt = 1 - op->taps[0], tap = 0; dt <= 0; dt++)
             for (int dy = -op->padding[0]; dy < op->taps[1] - op->padding[0]; dy++)
                 for (int dx = -op->padding[1]; dx < op->taps[2] - op->padding[1]; dx++)
-                    sum += (double)weight_value(op->weight, output, column++) *
+                    sum += (double)filter_value(op, output, channel, tap++) *
                            sample(op, t * op->stride[0] + dt, y * op->stride[1] + dy, x * op->stride[2] + dx, channel);
-    return sum;
+    return sum * (op->gain.rank ? load(&op->gain, output) : 1) + vector_value(&op->weight->bias, output, 0);
 }
 
 void reference_conv(const ConvOp *op)
@@ -36,4 +45,14 @@ void reference_conv(const ConvOp *op)
                         sum += load(&op->residual, element_offset(&op->residual, index));
                     store(&op->out, element_offset(&op->out, index), sum);
                 }
+}
+
+void reference_weight_gain(const WeightGainOp *op)
+{
+    for (int64_t row = 0; row < op->weight->rows; row++) {
+        double squares = 0;
+        for (int64_t column = 0; column < op->weight->columns; column++)
+            squares += pow(weight_value(op->weight, row, column), 2);
+        store(&op->out, row, vector_value(&op->lengths, row, 1) / sqrt(squares));
+    }
 }

@@ -15,6 +15,8 @@ void reference_conv(const ConvOp *op);
 void reference_combine(const CombineOp *op);
 void reference_pixels(const PixelsOp *op);
 void reference_non_finite(const NonFiniteOp *op);
+void reference_snake(const SnakeOp *op);
+void reference_weight_gain(const WeightGainOp *op);
 
 /* One block of NVFP4, laid out as in a Weight. */
 typedef struct {

@@ -30,5 +30,11 @@ void reference_run(const Op *op)
     case OP_NON_FINITE:
         reference_non_finite(&op->non_finite);
         break;
+    case OP_SNAKE:
+        reference_snake(&op->snake);
+        break;
+    case OP_WEIGHT_GAIN:
+        reference_weight_gain(&op->weight_gain);
+        break;
     }
 }

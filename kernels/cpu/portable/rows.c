@@ -34,6 +34,14 @@ static void activate_c(float *out, const float *in, const float *factor, Activat
         out[i] = activate(activation, in[i]) * (factor ? factor[i] : 1);
 }
 
+static void snake_c(float *out, const float *in, const float *frequency, const float *height, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        float wave = sinf((float)M_PI * frequency[i] * in[i]);
+        out[i] = in[i] + wave * wave * height[i];
+    }
+}
+
 void rotate_c(float *head, const float *cos, const float *sin, int64_t pairs, Pairing pairing)
 {
     int64_t step = pairing == PAIRING_HALVES ? 1 : 2, partner = pairing == PAIRING_HALVES ? pairs : 1;
@@ -50,5 +58,6 @@ void rows_init_c(Routines *routines)
     routines->sum_squares = sum_squares_c;
     routines->multiply_add = multiply_add_c;
     routines->activate = activate_c;
+    routines->snake = snake_c;
     routines->rotate = rotate_c;
 }

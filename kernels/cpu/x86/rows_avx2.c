@@ -89,6 +89,28 @@ static void activate_avx2(float *out, const float *in, const float *factor, Acti
     }
 }
 
+/* sin(pi x)^2, by the sine's Taylor series on the period around 0. */
+ALWAYS_INLINE __m256 sine_squared_avx2(__m256 x)
+{
+    static const float odd_terms[] = {-7.3704309e-3f, 8.2145887e-2f, -5.9926453e-1f,
+                                      2.5501640f,     -5.1677128f,   (float)M_PI};
+    x = _mm256_sub_ps(x, _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
+    __m256 square = _mm256_mul_ps(x, x), y = _mm256_set1_ps(odd_terms[0]);
+    UNROLL
+    for (size_t i = 1; i < sizeof odd_terms / sizeof *odd_terms; i++)
+        y = _mm256_fmadd_ps(y, square, _mm256_set1_ps(odd_terms[i]));
+    return _mm256_mul_ps(_mm256_mul_ps(y, y), square);
+}
+
+static void snake_avx2(float *out, const float *in, const float *frequency, const float *height, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += 8) {
+        __m256 x = load_first(in + i, count - i);
+        __m256 wave = sine_squared_avx2(_mm256_mul_ps(x, load_first(frequency + i, count - i)));
+        store_first(out + i, _mm256_fmadd_ps(wave, load_first(height + i, count - i), x), count - i);
+    }
+}
+
 static void rotate_avx2(float *head, const float *cos, const float *sin, int64_t pairs, Pairing pairing)
 {
     if (pairing != PAIRING_HALVES) {
@@ -109,5 +131,6 @@ void rows_init_avx2(Routines *routines)
     routines->sum_squares = sum_squares_avx2;
     routines->multiply_add = multiply_add_avx2;
     routines->activate = activate_avx2;
+    routines->snake = snake_avx2;
     routines->rotate = rotate_avx2;
 }

@@ -30,22 +30,45 @@ DEVICE Pack sample(const ConvOp &op, Point p, int64_t channel)
     return load_pack(from, offset_of(from, p, channel), from.shape[3] - channel);
 }
 
+static __global__ void find_gains(IN_PLACE Weight weight, IN_PLACE Vector lengths, IN_PLACE Tensor out, int team_size)
+{
+    Team team = join_team(team_size);
+    bool has_row = team.row < weight.rows;
+    float squares = 0;
+    for (int64_t column = team.first; has_row && column < weight.columns; column += team.step) {
+        Pack x = load_plain((uintptr_t)weight.data, weight.encoding, team.row * weight.columns + column,
+                            weight.columns - column);
+        squares = dot(x, x, squares);
+    }
+    squares = reduce_team(team, squares, Sum());
+    if (has_row && team.first == 0)
+        store_pack(out, team.row, load_at(lengths, team.row, 1) * rsqrtf(squares), 1);
+}
+
+cudaError_t launch_weight_gain(const WeightGainOp *op, cudaStream_t stream)
+{
+    int size = team_size(op->weight->columns, 2);
+    return launch(find_gains, grid_of_teams(op->weight->rows, size), stream, *op->weight, op->lengths, op->out, size);
+}
+
 /* Neighbouring threads take neighbouring taps, which are neighbours in the weight too. */
-static __global__ void expand_filter(IN_PLACE Weight weight, int64_t channels, IN_PLACE Tensor out)
+static __global__ void expand_filter(IN_PLACE Weight weight, FilterStrides from, int64_t outputs, int64_t channels,
+                                     IN_PLACE Tensor out)
 {
     int64_t output = thread_index(), taps = out.shape[1], tap = take_axis(output, taps);
     int64_t channel = take_axis(output, (out.shape[2] + PACK - 1) / PACK) * PACK;
     if (output >= out.shape[0])
         return;
-    Pack values = load_plain((uintptr_t)weight.data, weight.encoding, output * weight.columns + channel * taps + tap,
-                             output < weight.rows ? channels - channel : 0, taps);
+    int64_t start = from.first + output * from.per_output + channel * from.per_channel + tap * from.per_tap;
+    Pack values = load_plain((uintptr_t)weight.data, weight.encoding, start, output < outputs ? channels - channel : 0,
+                             from.per_channel);
     store_pack(out, output * out.stride[0] + tap * out.stride[1] + channel, values, out.shape[2] - channel);
 }
 
 cudaError_t launch_expand_filter(const ConvOp *op, Tensor out, cudaStream_t stream)
 {
     return launch(expand_filter, grid_of_packs(out.shape[0] * out.shape[1], out.shape[2]), stream, *op->weight,
-                  op->in.shape[3], out);
+                  filter_strides(op), op->out.shape[3], op->in.shape[3], out);
 }
 
 static __global__ void gather_window(IN_PLACE ConvOp op, Point origin, IN_PLACE Tensor out)
@@ -95,7 +118,8 @@ static __global__ void finish_conv(IN_PLACE ConvOp op, IN_PLACE Vector bias, int
         return;
     Point p = point_in(op.out, first_pixel + row);
     int64_t count = op.out.shape[3] - output;
-    Pack y = load_at(sums, row, output) + load_at(bias, output, 0);
+    Pack gain = op.gain.rank ? load_at(op.gain, 0, output) : pack_of(1);
+    Pack y = load_at(sums, row, output) * gain + load_at(bias, output, 0);
     if (op.residual.rank)
         y = y + load_pack(op.residual, offset_of(op.residual, p, output), count);
     store_pack(op.out, offset_of(op.out, p, output), y, count);

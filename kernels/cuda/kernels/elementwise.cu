@@ -17,6 +17,25 @@ cudaError_t launch_activate(const ActivateOp *op, cudaStream_t stream)
     return launch(activate, grid_of_packs(op->in.shape[0], op->in.shape[1]), stream, *op);
 }
 
+static __global__ void snake(IN_PLACE SnakeOp op)
+{
+    auto [row, column] = place_of_pack(op.in.shape[1]);
+    if (row >= op.in.shape[0])
+        return;
+    Pack x = load_at(op.in, row, column), alpha = load_at(op.alpha, column, 0), beta = load_at(op.beta, column, 0);
+    UNROLL
+    for (int i = 0; i < PACK; i++) {
+        float wave = sin_pi(expf(alpha.at[i]) * (float)M_1_PI * x.at[i]);
+        x.at[i] += wave * wave * fast_reciprocal(expf(beta.at[i]) + SNAKE_EPSILON);
+    }
+    store_at(op.out, row, column, x);
+}
+
+cudaError_t launch_snake(const SnakeOp *op, cudaStream_t stream)
+{
+    return launch(snake, grid_of_packs(op->in.shape[0], op->in.shape[1]), stream, *op);
+}
+
 /* Here every tensor has four axes. */
 static __global__ void combine(IN_PLACE CombineOp op, int terms)
 {

@@ -74,6 +74,12 @@ __device__ __forceinline__ float fast_reciprocal(float x)
     return x;
 }
 
+/* sin(pi x). Unlike sinf, it needs no stack for large arguments. */
+__device__ __forceinline__ float sin_pi(float x)
+{
+    return sinpif(x);
+}
+
 /* Starts to copy 16 aligned bytes into shared memory; unless `present`, it reads nothing and writes zeros. */
 __device__ __forceinline__ void copy_async(uint4 *to, uintptr_t from, bool present)
 {

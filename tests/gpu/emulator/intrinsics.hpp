@@ -122,6 +122,11 @@ inline float fast_exp2(float x)
     return emulator::flushed(exp2f(x));
 }
 
+inline float sin_pi(float x)
+{
+    return (float)sin(M_PI * x);
+}
+
 inline float fast_reciprocal(float x)
 {
     return emulator::flushed(1 / emulator::flushed(x));

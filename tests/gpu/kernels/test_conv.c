@@ -2,7 +2,7 @@
 #include "support.h"
 #include "tests.h"
 
-enum { CHANNELS = 11, PADDED_CHANNELS = 16, OUTPUTS = 10, PADDED_OUTPUTS = 16, VARIANTS = 3 };
+enum { CHANNELS = 11, PADDED_CHANNELS = 16, OUTPUTS = 10, PADDED_OUTPUTS = 16, VARIANTS = 4 };
 
 static const double TOLERANCE = 2e-5;
 
@@ -12,16 +12,21 @@ static ConvOp new_conv(int variant, Weight *weight)
         {.taps = {3, 3, 3}, .stride = {1, 1, 1}, .padding = {1, 1}},
         {.taps = {2, 3, 1}, .stride = {1, 1, 1}, .padding = {1, 0}, .upsample = true},
         {.taps = {3, 2, 3}, .stride = {2, 1, 2}},
+        {.taps = {1, 2, 1}, .stride = {1, 1, 1}, .padding = {1, 0}, .transposed = {4, -3}},
     };
     ConvOp op = shapes[variant];
     int zoom = op.upsample ? 2 : 1;
     op.in = random_tensor(variant % 2 ? TYPE_F32 : TYPE_BF16, 1, SHAPE(3, 2, 4, CHANNELS));
-    op.history = random_tensor(TYPE_BF16, 1, SHAPE(variant ? 1 : 2, 2, 4, CHANNELS));
+    if (op.taps[0] > 1)
+        op.history = random_tensor(TYPE_BF16, 1, SHAPE(variant ? 1 : 2, 2, 4, CHANNELS));
     op.out = random_tensor(variant == 2 ? TYPE_F32 : TYPE_BF16, 1,
                            SHAPE(divide_up(3, op.stride[0]), 2 * zoom, 4 * zoom / op.stride[2], OUTPUTS));
-    *weight = random_weight(variant, OUTPUTS, CHANNELS * op.taps[0] * op.taps[1] * op.taps[2]);
+    *weight = op.transposed.step ? random_weight(ENCODING_BF16, CHANNELS, OUTPUTS * 6L)
+                                 : random_weight(variant, OUTPUTS, CHANNELS * op.taps[0] * op.taps[1] * op.taps[2]);
+    if (variant == 2)
+        op.gain = random_tensor(TYPE_F32, 1, SHAPE(1, OUTPUTS));
     if (variant != 1) {
-        weight->bias = random_vector(variant, OUTPUTS);
+        weight->bias = random_vector(variant % 3, OUTPUTS);
         op.residual = op.out;
     }
     op.weight = weight;
@@ -50,7 +55,7 @@ static void test_patches(void)
     for (int variant = 0; variant < VARIANTS; variant++) {
         Weight weight;
         ConvOp op = new_conv(variant, &weight);
-        int64_t taps = weight.columns / CHANNELS, pixels = tensor_count(op.out) / OUTPUTS;
+        int64_t taps = (int64_t)op.taps[0] * op.taps[1] * op.taps[2], pixels = tensor_count(op.out) / OUTPUTS;
         Tensor expected = expected_of(op), sums = new_tensor(TYPE_F32, SHAPE(TILE, PADDED_OUTPUTS));
         Tensor filter = new_tensor(TYPE_F32, SHAPE(PADDED_OUTPUTS, taps, PADDED_CHANNELS));
         Tensor patches = new_tensor(op.in.type, SHAPE(TILE, taps, PADDED_CHANNELS));

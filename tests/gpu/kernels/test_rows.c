@@ -68,6 +68,26 @@ static void test_activate(void)
     }
 }
 
+static void test_snake(void)
+{
+    for (int i = 0; i < 6; i++) {
+        SnakeOp op = {.alpha = random_vector(i % 3, 16 + 3 * i), .beta = random_vector(2 - i % 3, 16 + 3 * i)};
+        new_operands(i, &op.in, &op.out, SHAPE(31, op.alpha.length));
+        CHECK(snake, op);
+    }
+}
+
+static void test_weight_gain(void)
+{
+    static const int widths[] = {1, 21, 136, 1031, 4480};
+    for (int i = 0; i < (int)G_N_ELEMENTS(widths); i++) {
+        int rows = widths[i] < 200 ? 35 : 3;
+        Weight weight = random_weight(i % 3, rows, widths[i]);
+        WeightGainOp op = {&weight, random_vector(2 - i % 3, rows), new_tensor(TYPE_F32, SHAPE(1, rows))};
+        CHECK(weight_gain, op);
+    }
+}
+
 static void test_combine(void)
 {
     CombineOp op = {.out = random_tensor(TYPE_BF16, 1, SHAPE(3, 4, 5, 11))};
@@ -122,6 +142,8 @@ static void test_non_finite_survives(void)
         g_assert_false(all_finite(out));
         LAUNCH(launch_norm(&(NormOp){in, out, random_vector(ENCODING_F32, 9), .activation = i / 3}, NULL));
         g_assert_false(all_finite(out));
+        LAUNCH(launch_snake(&(SnakeOp){in, out, random_vector(ENCODING_F32, 9), random_vector(ENCODING_F32, 9)}, NULL));
+        g_assert_false(all_finite(out));
 
         int32_t *flag = new_bytes(sizeof *flag);
         NonFiniteOp op = {in, tensor_dense((uintptr_t)flag, TYPE_I32, SHAPE(1))};
@@ -151,6 +173,8 @@ void add_row_tests(void)
     add_test("/rows/norm", test_norm);
     add_test("/rows/rope", test_rope);
     add_test("/rows/activate", test_activate);
+    add_test("/rows/snake", test_snake);
+    add_test("/rows/weight-gain", test_weight_gain);
     add_test("/rows/combine", test_combine);
     add_test("/rows/pixels", test_pixels);
     add_single_test("/rows/non-finite", test_non_finite_survives);

@@ -1,0 +1,1 @@
+engine_sources += files('config.c', 'decoder.c', 'layers.c')
