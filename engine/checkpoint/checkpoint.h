@@ -11,8 +11,7 @@ typedef struct {
     GHashTable *tensors; /* name to StoredTensor */
 } Checkpoint;
 
-/* `path` is a file of tensors, the .json index of some shards, or a folder. Of a folder, this follows its
- * *.safetensors.index.json, or else takes its *.safetensors. No other file is opened. */
+/* `path` is a file of tensors, the .json index of some shards, or a folder, of which folder.h says what is taken. */
 Checkpoint *checkpoint_open(FileCache *cache, const char *path, GError **error);
 void checkpoint_free(Checkpoint *checkpoint);
 

@@ -4,14 +4,31 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "checkpoint/unfinished.h"
 #include "runtime/error.h"
+
+#define BOM "\xef\xbb\xbf"
+
+static void fail_to_open(const char *path, int reason, GError **error)
+{
+    if (reason == ENOENT && !unfinished_check_marker(path, error))
+        return;
+    g_autofree char *target = reason == ENOENT ? g_file_read_link(path, NULL) : NULL;
+    if (target)
+        fail(
+            error, NVFP4_ERROR_NOT_FOUND,
+            "Cannot open %s: it is a link to %s, which is missing. Download it again, or copy the model with 'cp -rL'.",
+            path, target);
+    else
+        fail(error, NVFP4_ERROR_NOT_FOUND, "Cannot open %s: %s. Check the path, and that the file was downloaded.",
+             path, g_strerror(reason));
+}
 
 int file_open(const char *path, struct stat *status, GError **error)
 {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) {
-        fail(error, NVFP4_ERROR_NOT_FOUND, "Cannot open %s: %s. Check the path, and that the file was downloaded.",
-             path, g_strerror(errno));
+        fail_to_open(path, errno, error);
         return -1;
     }
     if (fstat(descriptor, status) != 0 || !S_ISREG(status->st_mode)) {
@@ -35,6 +52,29 @@ gboolean file_read(int descriptor, const char *path, void *buffer, gsize size, g
     return TRUE;
 }
 
+gboolean file_is_zero(int descriptor, guint64 offset, guint64 size)
+{
+    static const char zeros[4096];
+    char block[sizeof zeros];
+    for (guint64 done = 0; done < size; done += sizeof block) {
+        gsize count = MIN(size - done, sizeof block);
+        if (!file_read(descriptor, "", block, count, offset + done, NULL) || memcmp(block, zeros, count) != 0)
+            return FALSE;
+    }
+    return TRUE;
+}
+
+const char *file_describe_stand_in(const char *start)
+{
+    start += g_str_has_prefix(start, BOM) ? strlen(BOM) : 0;
+    start += strspn(start, " \t\r\n");
+    if (g_str_has_prefix(start, "version https://git-lfs"))
+        return "a Git LFS pointer. Run 'git lfs pull' in its folder";
+    if (start[0] == '<' && (g_ascii_isalpha(start[1]) || start[1] == '!' || start[1] == '?'))
+        return "a web page. Download the raw file";
+    return NULL;
+}
+
 static char *read_whole(const char *path, gsize limit, int code, gsize *size, GError **error)
 {
     struct stat status;
@@ -56,7 +96,6 @@ static char *read_whole(const char *path, gsize limit, int code, gsize *size, GE
 
 char *file_read_text(const char *path, gsize limit, int code, GError **error)
 {
-    static const char bom[] = "\xef\xbb\xbf";
     gsize size;
     g_autofree char *text = read_whole(path, limit, code, &size, error);
     if (!text)
@@ -67,7 +106,7 @@ char *file_read_text(const char *path, gsize limit, int code, GError **error)
         return NULL;
     }
     char *out = text;
-    for (const char *in = text + (g_str_has_prefix(text, bom) ? strlen(bom) : 0); *in; in++) {
+    for (const char *in = text + (g_str_has_prefix(text, BOM) ? strlen(BOM) : 0); *in; in++) {
         if (*in != '\r')
             *out++ = *in;
         else if (in[1] != '\n')

@@ -4,10 +4,10 @@
 #include "runtime/error.h"
 
 /* json-glib recurses without a limit before 1.10. It also takes single quotes and comments, which could hide brackets
- * from this count, and it cuts strings short at an escaped NUL. */
+ * from this count, and it cuts strings short at an escaped NUL. A value of two bytes takes it a hundred to hold. */
 static const char *find_hazard(const char *text)
 {
-    int depth = 0;
+    int depth = 0, values = 0;
     gboolean quoted = FALSE;
     for (const char *c = text; *c; c++) {
         if (quoted && *c == '\\' && (g_ascii_isdigit(c[1]) || strncmp(c, "\\u0000", 6) == 0))
@@ -22,6 +22,8 @@ static const char *find_hazard(const char *text)
             return "it has comments or single quotes";
         else if ((*c == '[' || *c == '{') && ++depth > JSON_MAX_DEPTH)
             return "it nests more than 64 levels deep";
+        else if ((*c == '[' || *c == '{' || *c == ',') && ++values > JSON_MAX_VALUES)
+            return "it has more than 4 million values";
         else if (*c == ']' || *c == '}')
             depth--;
     }
@@ -48,6 +50,11 @@ JsonObject *parse_json_object(const char *text, const char *path, GError **error
 JsonObject *read_json_object(const char *path, GError **error)
 {
     g_autofree char *text = file_read_text(path, JSON_MAX_BYTES, NVFP4_ERROR_BAD_MODEL, error);
+    const char *stand_in = text ? file_describe_stand_in(text) : NULL;
+    if (stand_in) {
+        fail(error, NVFP4_ERROR_BAD_MODEL, "%s is %s.", path, stand_in);
+        return NULL;
+    }
     return text ? parse_json_object(text, path, error) : NULL;
 }
 

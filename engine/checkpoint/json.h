@@ -3,7 +3,7 @@
 
 #include <json-glib/json-glib.h>
 
-enum { JSON_MAX_BYTES = 64 << 20, JSON_MAX_DEPTH = 64 };
+enum { JSON_MAX_BYTES = 64 << 20, JSON_MAX_DEPTH = 64, JSON_MAX_VALUES = 4000000 };
 
 /* `path` names the text in errors. Release the results with json_object_unref(). */
 JsonObject *parse_json_object(const char *text, const char *path, GError **error);

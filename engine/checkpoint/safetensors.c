@@ -1,28 +1,11 @@
 /* The format: a little-endian 64-bit length, that many bytes of JSON, then the data that the JSON points into. */
 #include "checkpoint/safetensors.h"
 
+#include "checkpoint/dtype.h"
 #include "checkpoint/file.h"
+#include "checkpoint/header.h"
 #include "checkpoint/json.h"
 #include "runtime/error.h"
-
-enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 16 << 20 };
-
-/* Returns the bytes of one element, or 0. */
-static int find_dtype(JsonNode *node, const char **dtype)
-{
-    static const struct {
-        const char *name;
-        int size;
-    } dtypes[] = {{"BOOL", 1}, {"U8", 1},  {"I8", 1},  {"F8_E4M3", 1}, {"F8_E5M2", 1}, {"F8_E8M0", 1},
-                  {"U16", 2},  {"I16", 2}, {"F16", 2}, {"BF16", 2},    {"U32", 4},     {"I32", 4},
-                  {"F32", 4},  {"U64", 8}, {"I64", 8}, {"F64", 8}};
-    for (gsize i = 0; node_is_string(node) && i < G_N_ELEMENTS(dtypes); i++)
-        if (g_str_equal(json_node_get_string(node), dtypes[i].name)) {
-            *dtype = dtypes[i].name;
-            return dtypes[i].size;
-        }
-    return 0;
-}
 
 /* Returns how many there are, or -1. */
 static int read_sizes(JsonNode *node, gint64 *sizes, guint capacity)
@@ -44,15 +27,16 @@ static const char *read_entry(JsonNode *node, guint64 data_start, StoredTensor *
     if (!node_is_object(node))
         return "is not an object";
     JsonObject *entry = json_node_get_object(node);
-    tensor->size = find_dtype(json_object_get_member(entry, "dtype"), &tensor->dtype);
-    if (!tensor->size)
+    JsonNode *type = json_object_get_member(entry, "dtype");
+    const Dtype *dtype = node_is_string(type) ? dtype_from_name(json_node_get_string(type)) : NULL;
+    if (!dtype)
         return "has an unknown dtype";
+    tensor->dtype = dtype->name;
     tensor->rank = read_sizes(json_object_get_member(entry, "shape"), tensor->shape, STORED_MAX_RANK);
     if (tensor->rank < 0)
         return "has an invalid shape";
-    for (int axis = 0; axis < tensor->rank; axis++)
-        if (!g_uint64_checked_mul(&tensor->size, tensor->size, tensor->shape[axis]))
-            return "has an impossible shape";
+    if (!header_measure(tensor, dtype->size))
+        return "has an impossible shape";
     gint64 range[2] = {0};
     if (read_sizes(json_object_get_member(entry, "data_offsets"), range, 2) != 2 || range[1] < range[0] ||
         (guint64)(range[1] - range[0]) != tensor->size)
@@ -69,40 +53,35 @@ static gboolean fail_truncated(const TensorFile *file, guint64 needed, GError **
                 file->path, (guint64)file->status.st_size, needed);
 }
 
-static gboolean fail_foreign(const TensorFile *file, const char *start, GError **error)
+static guint64 header_length(const char *start)
 {
-    const char *kind = g_str_has_prefix(start, "version ") ? "a Git LFS pointer. Run 'git lfs pull' in its folder"
-                       : g_str_has_prefix(start, "<")      ? "a web page. Download the raw file"
-                                                           : "not a safetensors file with a header under 16 MiB. "
-                                                             "Download it again";
-    return fail(error, NVFP4_ERROR_BAD_MODEL, "%s is %s.", file->path, kind);
+    guint64 length;
+    memcpy(&length, start, sizeof length);
+    return GUINT64_FROM_LE(length);
+}
+
+gboolean safetensors_is_start(const char *start)
+{
+    char first = start[SAFETENSORS_LENGTH_BYTES];
+    return header_length(start) <= G_MAXUINT32 && (first == '{' || g_ascii_isspace(first));
 }
 
 static JsonObject *read_table(const TensorFile *file, guint64 *data_start, GError **error)
 {
-    char start[LENGTH_BYTES + 1] = {0};
-    guint64 length;
-    if (file->status.st_size < LENGTH_BYTES) {
-        fail_truncated(file, LENGTH_BYTES, error);
+    char start[SAFETENSORS_LENGTH_BYTES];
+    if (file->status.st_size <= SAFETENSORS_LENGTH_BYTES) {
+        fail_truncated(file, SAFETENSORS_LENGTH_BYTES + strlen("{}"), error);
         return NULL;
     }
-    if (!file_read(file->descriptor, file->path, start, LENGTH_BYTES, 0, error))
+    if (!file_read(file->descriptor, file->path, start, sizeof start, 0, error))
         return NULL;
-    memcpy(&length, start, LENGTH_BYTES);
-    length = GUINT64_FROM_LE(length);
-    if (length > MAX_HEADER_BYTES) {
-        fail_foreign(file, start, error);
-        return NULL;
-    }
-    *data_start = LENGTH_BYTES + length;
+    *data_start = sizeof start + header_length(start);
     if (*data_start > (guint64)file->status.st_size) {
         fail_truncated(file, *data_start, error);
         return NULL;
     }
-    g_autofree char *text = g_malloc0(length + 1);
-    if (!file_read(file->descriptor, file->path, text, length, LENGTH_BYTES, error))
-        return NULL;
-    return parse_json_object(text, file->path, error);
+    g_autofree char *text = header_read(file, sizeof start, header_length(start), error);
+    return text ? parse_json_object(text, file->path, error) : NULL;
 }
 
 /* The format allows only strings, but some writers put the JSON itself where its text belongs. */
@@ -132,8 +111,8 @@ gboolean safetensors_read_header(TensorFile *file, GError **error)
         if (problem)
             return fail(error, NVFP4_ERROR_BAD_MODEL, "%s is damaged: tensor %.200s %s. Download it again.", file->path,
                         name, problem);
-        tensor.name = g_strdup(name);
-        g_array_append_val(file->tensors, tensor);
+        if (!header_add(file, name, tensor, error))
+            return FALSE;
         end = MAX(end, tensor.offset + tensor.size);
     }
     return end <= (guint64)file->status.st_size || fail_truncated(file, end, error);

@@ -6,8 +6,9 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "checkpoint/container.h"
 #include "checkpoint/file.h"
-#include "checkpoint/safetensors.h"
+#include "checkpoint/gather.h"
 #include "runtime/error.h"
 
 /* When such storage fails, a mapped page raises SIGBUS, which would kill the host. A read just returns an error. */
@@ -54,7 +55,7 @@ static TensorFile *file_new(const char *path, int descriptor, const struct stat 
     file->tensors = g_array_new(FALSE, FALSE, sizeof(StoredTensor));
     file->metadata = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_mutex_init(&file->lock);
-    if (!safetensors_read_header(file, error)) {
+    if (!container_read_header(file, error)) {
         file_free(file);
         return NULL;
     }
@@ -111,6 +112,8 @@ void file_cache_close(FileCache *cache, TensorFile *file)
 
 gboolean stored_read(const StoredTensor *tensor, guint64 offset, void *buffer, gsize size, GError **error)
 {
+    if (tensor->scattered)
+        return gather_read(tensor, offset, buffer, size, error);
     return file_read(tensor->file->descriptor, tensor->file->path, buffer, size, tensor->offset + offset, error);
 }
 
@@ -120,10 +123,15 @@ static int advise(const TensorFile *file, guint64 offset, guint64 size, int advi
     return madvise(file->mapping + offset - slack, size + slack, advice);
 }
 
+static gboolean is_mapped(const StoredTensor *tensor)
+{
+    return tensor->file->mapping && !tensor->scattered;
+}
+
 static gboolean bring_in(StoredTensor *tensor, GError **error)
 {
     TensorFile *file = tensor->file;
-    if (file->mapping) {
+    if (is_mapped(tensor)) {
         /* This reports as an error what touching the pages would report as SIGBUS. Linux before 5.14 gives EINVAL. */
         if (advise(file, tensor->offset, tensor->size, MADV_POPULATE_READ) == 0 || errno == EINVAL)
             return TRUE;
@@ -131,7 +139,7 @@ static gboolean bring_in(StoredTensor *tensor, GError **error)
                     "Cannot read tensor %s from %s: %s. Check the file, its disk and the free memory.", tensor->name,
                     file->path, g_strerror(errno));
     }
-    g_autofree void *copy = g_try_malloc(tensor->size);
+    g_autofree void *copy = g_try_malloc(MAX(tensor->size, 1));
     if (!copy)
         return fail(error, NVFP4_ERROR_OUT_OF_MEMORY, "There is no memory for tensor %s. Set a lower memory-limit.",
                     tensor->name);
@@ -159,7 +167,7 @@ const void *stored_acquire(StoredTensor *tensor, GError **error)
         return NULL;
     tensor->users++;
     file->users++;
-    return file->mapping ? file->mapping + tensor->offset : tensor->copy;
+    return is_mapped(tensor) ? file->mapping + tensor->offset : tensor->copy;
 }
 
 void stored_release(StoredTensor *tensor)
@@ -171,9 +179,9 @@ void stored_release(StoredTensor *tensor)
         g_clear_pointer(&tensor->copy, g_free);
         /* The pages stay in the system's cache, so acquiring them again is cheap. Faults map some neighbours too, which
          * the last user sweeps up. */
-        if (file->mapping && file->users)
+        if (is_mapped(tensor) && file->users)
             advise(file, tensor->offset, tensor->size, MADV_DONTNEED);
-        else if (file->mapping)
+        else if (file->mapping && !file->users)
             advise(file, 0, file->status.st_size, MADV_DONTNEED);
     }
     g_mutex_unlock(&file->lock);

@@ -15,7 +15,9 @@ typedef struct {
     int rank;
     gint64 shape[STORED_MAX_RANK];
     guint64 offset, size; /* bytes */
-    int users;            /* this and `copy` are under the file's lock */
+    gboolean scattered;   /* its elements are not in order in the file, though reading and acquiring give them so */
+    guint64 strides[STORED_MAX_RANK]; /* bytes, if scattered */
+    int users;                        /* this and `copy` are under the file's lock */
     void *copy;
 } StoredTensor;
 

@@ -73,7 +73,10 @@ static void test_foreign_contents(void)
     static const char *const cases[][3] = {
         {WEIGHTS, "version https://git-lfs.github.com/spec/v1\n", "*safetensors is a Git LFS pointer*"},
         {WEIGHTS, "<!DOCTYPE html><html>", "*safetensors is a web page*"},
-        {WEIGHTS, "PK\3\4 some archive", "*not a safetensors file*"},
+        {WEIGHTS, "PK\3\4 some archive", "*safetensors is truncated*zip archive*"},
+        {WEIGHTS, "GGUF\3 some tensors", "*safetensors is a GGUF file*"},
+        {"text_tokenizer/vocab.json", "version https://git-lfs.github.com/spec/v1\n", "*json is a Git LFS pointer*"},
+        {CONFIG, "\n<!DOCTYPE html><html>", "*config.json is a web page*"},
         {CONFIG, "", "*config.json does not hold a JSON object*"},
         {CONFIG, "{\"hidden_size\": ", "*config.json does not hold a JSON object*"},
         {CONFIG, "[1]", "*config.json does not hold a JSON object*"},
@@ -271,6 +274,15 @@ static void test_hub_cache(void)
     assert_like_original(folder, COSMOS3 "/nano");
 }
 
+static void test_home_folder(void)
+{
+    g_autofree char *folder = copy_model("nano"), *link = g_build_filename(g_get_home_dir(), "modèle", NULL);
+    g_assert_no_errno(g_mkdir_with_parents(g_get_home_dir(), 0700));
+    g_assert_no_errno(symlink(folder, link));
+    assert_like_original("~/modèle", COSMOS3 "/nano");
+    g_assert_no_errno(g_unlink(link));
+}
+
 static void test_unaligned_data(void)
 {
     static const char *const cases[][3] = {{"nano", WEIGHTS, COSMOS3 "/nano"}, {"edge", SHARD, COSMOS3 "/edge"}};
@@ -315,7 +327,7 @@ static void test_distilled_forms(void)
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, NULL);
+    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
     g_test_add_func("/refused/wrong-paths", test_wrong_paths);
     g_test_add_func("/refused/missing-files", test_missing_files);
     g_test_add_func("/refused/pipe", test_pipe_in_place_of_a_file);
@@ -330,6 +342,7 @@ int main(int argc, char **argv)
     g_test_add_func("/refused/truncated-between-steps", test_truncated_between_steps);
     g_test_add_func("/accepted/saved-on-windows", test_saved_on_windows);
     g_test_add_func("/accepted/hub-cache", test_hub_cache);
+    g_test_add_func("/accepted/home-folder", test_home_folder);
     g_test_add_func("/accepted/unaligned-data", test_unaligned_data);
     g_test_add_func("/accepted/other-files", test_other_files_stay_shut);
     g_test_add_func("/accepted/distilled-forms", test_distilled_forms);
