@@ -1,10 +1,15 @@
 #include "api/model.h"
 
-#include <dlfcn.h>
-
 #include "api/settings.h"
+#include "hub/locate.h"
 #include "runtime/error.h"
 #include "sampling/schedule.h"
+
+struct ModelFiles {
+    Location places[COMPONENT_COUNT + 1]; /* the components, then the model */
+};
+
+enum { WHOLE_MODEL = COMPONENT_COUNT };
 
 Nvfp4Model *nvfp4_model_new(Nvfp4Context *context, const char *name)
 {
@@ -29,13 +34,20 @@ static void close_model(Nvfp4Model *model)
     g_clear_pointer(&model->known_words, g_strfreev);
 }
 
+static void free_files(ModelFiles *files)
+{
+    for (int i = 0; files && i <= WHOLE_MODEL; i++)
+        location_clear(&files->places[i]);
+    g_free(files);
+}
+
 static void clear_model(gpointer data)
 {
     Nvfp4Model *model = data;
     close_model(model);
     for (int i = 0; i < COMPONENT_COUNT; i++)
         g_free(model->components[i]);
-    g_free(model->folder);
+    free_files(model->files);
     g_free(model->name);
     g_mutex_clear(&model->lock);
     nvfp4_context_unref(model->context);
@@ -46,27 +58,13 @@ void nvfp4_model_unref(Nvfp4Model *model)
     g_atomic_rc_box_release_full(model, clear_model);
 }
 
-/* A shell leaves the tilde in model=~/name alone. */
-static char *expand_home(const char *path)
-{
-    return path && g_str_has_prefix(path, "~/") ? g_build_filename(g_get_home_dir(), path + 2, NULL) : g_strdup(path);
-}
-
 void nvfp4_model_set_component(Nvfp4Model *model, Nvfp4Component component, const char *path)
 {
     g_return_if_fail(model && !model->state && (guint)component < COMPONENT_COUNT);
     g_free(model->components[component]);
-    model->components[component] = expand_home(path);
-}
-
-/* The build tree has a link beside the library. */
-static char *demo_folder(void)
-{
-    static const char anchor = 0;
-    Dl_info library;
-    g_autofree char *beside = dladdr(&anchor, &library) ? g_path_get_dirname(library.dli_fname) : g_strdup("");
-    g_autofree char *built = g_build_filename(beside, "nvfp4-demo", NULL);
-    return g_file_test(built, G_FILE_TEST_IS_DIR) ? g_steal_pointer(&built) : g_strdup(NVFP4_DEMO_FOLDER);
+    model->components[component] = g_strdup(path);
+    model->folder = NULL;
+    g_clear_pointer(&model->files, free_files);
 }
 
 static gboolean require_folder(const char *role, const char *path, GError **error)
@@ -112,27 +110,67 @@ static Config open_index(const char *folder)
 
 void nvfp4_model_set_offline(Nvfp4Model *model, gboolean offline)
 {
-    g_return_if_fail(model && !model->folder);
+    g_return_if_fail(model && !model->files);
     model->offline = offline;
 }
 
-const char *nvfp4_model_fetch(Nvfp4Model *model, G_GNUC_UNUSED Nvfp4ProgressFunc progress,
-                              G_GNUC_UNUSED gpointer user_data, GCancellable *cancellable, GError **error)
+static gboolean locate_for(const Nvfp4Model *model, Location *places, int count, Nvfp4ProgressFunc progress,
+                           gpointer user_data, GCancellable *cancellable, GError **error)
+{
+    g_auto(HubEnvironment) environment = hub_environment_read();
+    environment.offline |= model->offline;
+    return locate(places, count, &environment, progress, user_data, cancellable, error);
+}
+
+static ModelFiles *name_files(const Nvfp4Model *model)
+{
+    const char *tokenizer = model->components[NVFP4_COMPONENT_TOKENIZER], *vae = model->components[NVFP4_COMPONENT_VAE];
+    ModelFiles *files = g_new(ModelFiles, 1);
+    *files = (ModelFiles){{
+        [NVFP4_COMPONENT_TOKENIZER] = {tokenizer, USE_TOKENIZER, .parts = PART_TOKENIZER},
+        [NVFP4_COMPONENT_VAE] = {vae, USE_VAE, .parts = PART_VAE},
+        [WHOLE_MODEL] = {model->name ? model->name : "demo", USE_MODEL,
+                         .parts = PART_CORE | (tokenizer ? 0 : PART_TOKENIZER) | (vae ? 0 : PART_VAE)},
+    }};
+    return files;
+}
+
+/* Threads that fetch at once take turns by the cache's locks, as processes do, so each has progress and can cancel. */
+const char *nvfp4_model_fetch(Nvfp4Model *model, Nvfp4ProgressFunc progress, gpointer user_data,
+                              GCancellable *cancellable, GError **error)
 {
     g_return_val_if_fail(model, NULL);
     if (g_cancellable_set_error_if_cancelled(cancellable, error))
         return NULL;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&model->lock);
-    if (!model->folder)
-        model->folder = !model->name || g_str_equal(model->name, "demo") ? demo_folder() : expand_home(model->name);
-    return model->folder;
+    if (!g_atomic_pointer_get(&model->files)) {
+        ModelFiles *files = name_files(model);
+        gboolean found = locate_for(model, files->places, WHOLE_MODEL + 1, progress, user_data, cancellable, error);
+        if (!found || !g_atomic_pointer_compare_and_exchange(&model->files, NULL, files))
+            free_files(files);
+        if (!found)
+            return NULL;
+    }
+    return model->files->places[WHOLE_MODEL].path;
+}
+
+gboolean model_fetch_sound(Nvfp4Model *model, Nvfp4ProgressFunc progress, gpointer user_data, GCancellable *cancellable,
+                           GError **error)
+{
+    Location sound = {model->files->places[WHOLE_MODEL].pinned, USE_MODEL, .parts = PART_SOUND};
+    gboolean found = locate_for(model, &sound, 1, progress, user_data, cancellable, error);
+    location_clear(&sound);
+    return found;
 }
 
 static gboolean open_model(Nvfp4Model *model, GError **error)
 {
+    char *components[COMPONENT_COUNT];
+    for (int i = 0; i < COMPONENT_COUNT; i++)
+        components[i] = model->files->places[i].path;
+    model->folder = model->files->places[WHOLE_MODEL].path;
     if (!require_folder("model", model->folder, error) ||
-        !require_folder("tokenizer", model->components[NVFP4_COMPONENT_TOKENIZER], error) ||
-        !require_folder("vae", model->components[NVFP4_COMPONENT_VAE], error))
+        !require_folder("tokenizer", components[NVFP4_COMPONENT_TOKENIZER], error) ||
+        !require_folder("vae", components[NVFP4_COMPONENT_VAE], error))
         return FALSE;
 
     Config index = open_index(model->folder);
@@ -141,7 +179,7 @@ static gboolean open_model(Nvfp4Model *model, GError **error)
     g_autoptr(GError) family_error = NULL;
     if (model->family)
         model->state =
-            model->family->open(&(ModelSource){model->folder, &index, model->components}, &model->info, &family_error);
+            model->family->open(&(ModelSource){model->folder, &index, components}, &model->info, &family_error);
     if (!config_close(&index, error))
         return FALSE;
     if (family_error)

@@ -5,18 +5,24 @@
 #include "models/family.h"
 #include "runtime/context.h"
 
+typedef struct ModelFiles ModelFiles;
+
 struct Nvfp4Model {
     Nvfp4Context *context;
-    char *name; /* NULL: nobody chose, so it is the demo */
-    char *components[COMPONENT_COUNT];
+    char *name;                        /* NULL: nobody chose, so it is the demo */
+    char *components[COMPONENT_COUNT]; /* as they were named */
     gboolean offline;
+    ModelFiles *files; /* where all these are; set atomically by the first fetch that succeeds */
 
     GMutex lock; /* over opening and loading; what they have set does not change */
-    char *folder;
+    const char *folder;
     const Family *family;
     void *state; /* the family's */
     ModelInfo info;
     char **known_words; /* all that a toy model understands; empty for real ones */
 };
 
+/* A fetched model lacks the weights that only sound needs. This brings them into its folder, from the same commit. */
+gboolean model_fetch_sound(Nvfp4Model *model, Nvfp4ProgressFunc progress, gpointer user_data, GCancellable *cancellable,
+                           GError **error);
 gboolean model_load(Nvfp4Model *model, const LayoutOverrides *layout, GCancellable *cancellable, GError **error);

@@ -1,2 +1,23 @@
+engine_sources += files(
+  'address.c',
+  'cache.c',
+  'download.c',
+  'environment.c',
+  'http.c',
+  'listing.c',
+  'locate.c',
+  'partial.c',
+  'registry.c',
+  'registry_cosmos25.c',
+  'registry_cosmos3.c',
+  'remote.c',
+  'selection.c',
+  'snapshot.c',
+)
+engine_deps += [
+  dependency('libcurl', version: '>= 7.87', include_type: 'system'),
+  # GLib's SHA-256 is slower than a fast network.
+  dependency('libcrypto', version: '>= 3.0', include_type: 'system'),
+]
 public_headers += files('../include/nvfp4/hub.h')
-command_sources += files('../cli/progress.c')
+command_sources += files('../cli/fetch.c', '../cli/models.c', '../cli/progress.c')

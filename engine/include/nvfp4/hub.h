@@ -1,4 +1,8 @@
-/* Models by name, and their downloads. */
+/* Models by name, and their downloads into the Hugging Face cache.
+ *
+ * A name is a path, a registry entry's name, uuid or s3:// key with an optional @revision, or
+ * hf://org/repo[@revision][/path]. A path that exists comes first. Progress counts bytes, in NVFP4_PHASE_DOWNLOAD, and
+ * is reported only if there are any to download. A failed or cancelled download is resumed by the next call. */
 #pragma once
 
 #include <nvfp4/nvfp4.h>
@@ -8,9 +12,32 @@ G_BEGIN_DECLS
 /* An offline model takes its files from the cache only. Call it before the model is first used. */
 NVFP4_API void nvfp4_model_set_offline(Nvfp4Model *model, gboolean offline);
 
-/* Downloads whatever the model lacks, and returns its path, which lives as long as the model. Progress counts bytes, in
- * NVFP4_PHASE_DOWNLOAD. Describing a model and making a job do this too. */
+/* Downloads whatever the model lacks, and returns its path, which lives as long as the model. It refuses a model that
+ * cannot run before it downloads any weights. Describing a model and making a job do this too. */
 NVFP4_API const char *nvfp4_model_fetch(Nvfp4Model *model, Nvfp4ProgressFunc progress, gpointer user_data,
                                         GCancellable *cancellable, GError **error);
+
+typedef enum {
+    NVFP4_FETCH_OFFLINE = 1 << 0,  /* only looks in the cache */
+    NVFP4_FETCH_NO_SOUND = 1 << 1, /* leaves out the weights that only sound needs */
+} Nvfp4FetchFlags;
+
+/* Downloads any file or folder, whether it can run or not. Of a model that can, it takes only what generation needs.
+ * Returns the path, for g_free(). */
+NVFP4_API char *nvfp4_fetch(const char *name, Nvfp4FetchFlags flags, Nvfp4ProgressFunc progress, gpointer user_data,
+                            GCancellable *cancellable, GError **error);
+
+typedef enum { NVFP4_SUPPORT_RUNS, NVFP4_SUPPORT_FETCH_ONLY, NVFP4_SUPPORT_NO_PUBLIC_FILE } Nvfp4Support;
+
+typedef struct {
+    const char *name;    /* of two entries with one name, it means the first */
+    const char *uuid;    /* or NULL */
+    const char *licence; /* or NULL */
+    guint64 size;        /* roughly, in bytes; 0 if unknown */
+    Nvfp4Support support;
+} Nvfp4RegistryEntry;
+
+/* Counts from 0, and gives NULL after the last. Later versions may add members, and change the order. */
+NVFP4_API const Nvfp4RegistryEntry *nvfp4_registry_get(guint index);
 
 G_END_DECLS

@@ -1,0 +1,40 @@
+#include <nvfp4/hub.h>
+
+#include "commands.h"
+
+static void print_row(int name_width, const char *name, const char *uuid, const char *size, const char *licence,
+                      const char *status)
+{
+    g_print("%-*s  %-36s  %7s  %-19s  %s\n", name_width, name, uuid ? uuid : "-", size ? size : "-",
+            licence ? licence : "-", status);
+}
+
+int command_models(int argc, char **argv)
+{
+    static const char *const statuses[] = {
+        [NVFP4_SUPPORT_RUNS] = "runs",
+        [NVFP4_SUPPORT_FETCH_ONLY] = "fetch only",
+        [NVFP4_SUPPORT_NO_PUBLIC_FILE] = "no public file",
+    };
+    g_set_prgname("nvfp4 models");
+    g_autoptr(GOptionContext) options = g_option_context_new(NULL);
+    g_autoptr(GError) error = NULL;
+    g_option_context_set_summary(options,
+                                 "Lists the models that have names. Sizes are rough. A name that is listed twice\n"
+                                 "means its first entry; the other goes by its uuid.");
+    if (!g_option_context_parse(options, &argc, &argv, &error) || argc > 1) {
+        g_printerr("%s. See nvfp4 models --help.\n", error ? error->message : "This command takes no arguments");
+        return EXIT_USAGE;
+    }
+
+    const Nvfp4RegistryEntry *entry;
+    int width = 0;
+    for (guint i = 0; (entry = nvfp4_registry_get(i)); i++)
+        width = MAX(width, (int)strlen(entry->name));
+    print_row(width, "NAME", "UUID", "SIZE", "LICENCE", "STATUS");
+    for (guint i = 0; (entry = nvfp4_registry_get(i)); i++) {
+        g_autofree char *size = entry->size ? g_strdup_printf("%.0f GB", entry->size / 1e9) : NULL;
+        print_row(width, entry->name, entry->uuid, size, entry->licence, statuses[entry->support]);
+    }
+    return 0;
+}

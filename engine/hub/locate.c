@@ -1,0 +1,148 @@
+#include "hub/locate.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <unistd.h>
+
+#include "hub/registry.h"
+#include "runtime/error.h"
+
+/* The build tree has a link beside the library. */
+static char *demo_folder(void)
+{
+    static const char anchor = 0;
+    Dl_info library;
+    g_autofree char *beside = dladdr(&anchor, &library) ? g_path_get_dirname(library.dli_fname) : g_strdup("");
+    g_autofree char *built = g_build_filename(beside, "nvfp4-demo", NULL);
+    return g_file_test(built, G_FILE_TEST_IS_DIR) ? g_steal_pointer(&built) : g_strdup(NVFP4_DEMO_FOLDER);
+}
+
+static char *local_path(const Location *location)
+{
+    if (g_str_equal(location->name, "demo") && (location->use == USE_MODEL || location->use == USE_ANY))
+        return demo_folder();
+    g_autofree char *path = expand_home(location->name);
+    return g_file_test(path, G_FILE_TEST_EXISTS) ? g_steal_pointer(&path) : NULL;
+}
+
+static gboolean refuse_unknown(const Location *location, GError **error)
+{
+    static const char *const roles[] = {"model", "model", "tokenizer", "vae"};
+    const char *name = location->name, *role = roles[location->use];
+    if (g_str_has_prefix(name, "s3://"))
+        return fail(error, NVFP4_ERROR_NOT_FOUND,
+                    "%s is not a key in the registry, and no S3 bucket is ever read. nvfp4 models lists the names.",
+                    name);
+    if (strstr(name, "://"))
+        return fail(error, NVFP4_ERROR_BAD_SETTING,
+                    "The %s cannot be a URL. Give a path, or hf://org/repo[@revision][/path] for the hub.", role);
+    g_autofree char *path = expand_home(name);
+    if (access(path, F_OK) != 0 && errno != ENOENT)
+        return fail(error, NVFP4_ERROR_NOT_FOUND, "Cannot open the %s \"%s\": %s. Check the path.", role, name,
+                    g_strerror(errno));
+
+    const char *near = registry_suggest(name);
+    g_autofree char *hint = near                     ? g_strdup_printf(" Did you mean %s?", near)
+                            : is_repository_id(name) ? g_strdup_printf(" For the hub's, write hf://%s.", name)
+                                                     : g_strdup("");
+    return fail(error, NVFP4_ERROR_NOT_FOUND,
+                "The %s \"%s\" does not exist as a path, and is not a name that nvfp4 models lists. Check it.%s", role,
+                name, hint);
+}
+
+static gboolean find_in_registry(const Location *location, gboolean experimental, Snapshot *snapshot, GError **error)
+{
+    const char *at = strchr(location->name, '@');
+    g_autofree char *name = at ? g_strndup(location->name, at - location->name) : g_strdup(location->name);
+    const RegistryEntry *entry = registry_find(name);
+    if (!entry)
+        return refuse_unknown(location, error);
+    const char *address = experimental && entry->experimental ? entry->experimental : entry->address;
+    if (!address)
+        return fail(error, NVFP4_ERROR_NOT_FOUND,
+                    "%s has no public file. If you have access to nvidia/Cosmos-Experimental, set "
+                    "COSMOS_EXPERIMENTAL_CHECKPOINTS=1.",
+                    entry->public.name);
+    if (location->use != USE_ANY && entry->public.support != NVFP4_SUPPORT_RUNS)
+        return fail(
+            error, NVFP4_ERROR_BAD_MODEL,
+            "This release cannot run %s. nvfp4 models lists the models that run, and nvfp4 fetch downloads any.",
+            entry->public.name);
+    snapshot->exclude = entry->exclude;
+    return hub_address_parse(&snapshot->address, address, error) &&
+           (!at || hub_address_set_revision(&snapshot->address, at + 1, error));
+}
+
+/* Gives the location a path, or the snapshot an address. */
+static gboolean read_name(Location *location, const HubEnvironment *environment, Snapshot *snapshot, GError **error)
+{
+    if (!location->name || (location->path = local_path(location)))
+        return TRUE;
+    snapshot->use = location->use;
+    snapshot->parts = location->parts;
+    return g_str_has_prefix(location->name, "hf://")
+               ? hub_address_parse(&snapshot->address, location->name, error)
+               : find_in_registry(location, environment->experimental, snapshot, error);
+}
+
+static gboolean bring_snapshots(Snapshot *snapshots, int count, Remote *remote, Nvfp4ProgressFunc progress,
+                                gpointer user_data, GError **error)
+{
+    g_autoptr(GArray) downloads = g_array_new(FALSE, FALSE, sizeof(Download));
+    for (Snapshot *snapshot = snapshots; snapshot < snapshots + count; snapshot++) {
+        if (!snapshot->address.repository)
+            continue;
+        if (!snapshot_choose(snapshot, remote, error))
+            return FALSE;
+        snapshot_list_missing(snapshot, downloads);
+    }
+    if (!download_all(remote, downloads, progress, user_data, error))
+        return FALSE;
+    /* A cache that had all the files may be read-only. */
+    for (Snapshot *snapshot = snapshots; snapshot < snapshots + count; snapshot++)
+        if (snapshot->commit && !snapshot_record(snapshot, downloads->len ? error : NULL) && downloads->len)
+            return FALSE;
+    return TRUE;
+}
+
+gboolean locate(Location *locations, int count, const HubEnvironment *environment, Nvfp4ProgressFunc progress,
+                gpointer user_data, GCancellable *cancellable, GError **error)
+{
+    g_autofree Snapshot *snapshots = g_new0(Snapshot, count);
+    g_auto(Remote) remote = {.environment = environment, .cancellable = cancellable};
+    gboolean found = !g_cancellable_set_error_if_cancelled(cancellable, error);
+    for (int i = 0; found && i < count; i++)
+        found = read_name(&locations[i], environment, &snapshots[i], error);
+    found = found && bring_snapshots(snapshots, count, &remote, progress, user_data, error);
+
+    for (int i = 0; i < count; i++) {
+        Snapshot *snapshot = &snapshots[i];
+        if (!found) {
+            location_clear(&locations[i]);
+        } else if (snapshot->commit) {
+            HubAddress pinned = {snapshot->address.repository, snapshot->commit, snapshot->address.path};
+            locations[i].path = cache_snapshot_path(&snapshot->cache, snapshot->commit, pinned.path);
+            locations[i].pinned = hub_address_to_string(&pinned);
+        }
+        snapshot_clear(snapshot);
+    }
+    return found;
+}
+
+void location_clear(Location *location)
+{
+    g_clear_pointer(&location->pinned, g_free);
+    g_clear_pointer(&location->path, g_free);
+}
+
+char *nvfp4_fetch(const char *name, Nvfp4FetchFlags flags, Nvfp4ProgressFunc progress, gpointer user_data,
+                  GCancellable *cancellable, GError **error)
+{
+    g_return_val_if_fail(name, NULL);
+    g_auto(HubEnvironment) environment = hub_environment_read();
+    environment.offline |= (flags & NVFP4_FETCH_OFFLINE) != 0;
+    Location location = {name, USE_ANY, .parts = flags & NVFP4_FETCH_NO_SOUND ? PART_ALL & ~PART_SOUND : PART_ALL};
+    locate(&location, 1, &environment, progress, user_data, cancellable, error);
+    g_free(location.pinned);
+    return location.path;
+}

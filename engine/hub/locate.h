@@ -1,0 +1,18 @@
+/* From what users call things to paths on this machine. */
+#pragma once
+
+#include "hub/snapshot.h"
+
+typedef struct {
+    const char *name; /* NULL is passed over */
+    Use use;
+    Parts parts;
+
+    char *path;
+    char *pinned; /* the same files for ever, as hf://org/repo@commit/path; NULL for local ones */
+} Location;
+
+/* Downloads what they lack, as one batch. After a failure, there is nothing to clear. */
+gboolean locate(Location *locations, int count, const HubEnvironment *environment, Nvfp4ProgressFunc progress,
+                gpointer user_data, GCancellable *cancellable, GError **error);
+void location_clear(Location *location);

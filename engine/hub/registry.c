@@ -1,0 +1,74 @@
+#include "hub/registry.h"
+
+enum { MAX_SLIPS = 2, MAX_NAME = 100 };
+
+static const RegistryEntry *entry_at(guint index)
+{
+    static const RegistryEntry *const tables[] = {cosmos3_entries, cosmos25_entries};
+    for (gsize i = 0; i < G_N_ELEMENTS(tables); i++)
+        for (const RegistryEntry *entry = tables[i]; entry->public.name; entry++)
+            if (index-- == 0)
+                return entry;
+    return NULL;
+}
+
+const Nvfp4RegistryEntry *nvfp4_registry_get(guint index)
+{
+    const RegistryEntry *entry = entry_at(index);
+    return entry ? &entry->public : NULL;
+}
+
+/* Names keep their case: "Cosmos3-Nano" is more likely a folder that is somewhere else than a wish for 34 GB. */
+static gboolean answers_to(const RegistryEntry *entry, const char *name)
+{
+    if (entry->s3_key && g_str_has_prefix(name, entry->s3_key)) {
+        const char *rest = name + strlen(entry->s3_key);
+        return !*rest || g_str_equal(rest, "/model");
+    }
+    return g_str_equal(name, entry->public.name) ||
+           (entry->public.uuid && g_ascii_strcasecmp(name, entry->public.uuid) == 0) ||
+           (entry->address && g_str_equal(name, entry->address + strlen("hf://")));
+}
+
+const RegistryEntry *registry_find(const char *name)
+{
+    g_autofree char *trimmed = g_strdup(name);
+    while (g_str_has_suffix(trimmed, "/"))
+        *strrchr(trimmed, '/') = '\0';
+    const RegistryEntry *entry;
+    for (guint i = 0; (entry = entry_at(i)) && !answers_to(entry, trimmed);)
+        i++;
+    return entry;
+}
+
+/* Levenshtein's, without regard to case. `b` is shorter than MAX_NAME. */
+static int distance(const char *a, const char *b)
+{
+    int row[MAX_NAME], length = (int)strlen(b);
+    for (int j = 0; j < MAX_NAME; j++)
+        row[j] = j;
+    for (; *a; a++) {
+        int diagonal = row[0]++;
+        for (int j = 1; j <= length; j++) {
+            int replaced = diagonal + (g_ascii_tolower(*a) != g_ascii_tolower(b[j - 1]));
+            diagonal = row[j];
+            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+const char *registry_suggest(const char *name)
+{
+    const char *nearest = NULL;
+    int least = MAX_SLIPS + 1;
+    const RegistryEntry *entry;
+    for (guint i = 0; strlen(name) < MAX_NAME && (entry = entry_at(i)); i++) {
+        int slips = distance(entry->public.name, name);
+        if (slips < least) {
+            least = slips;
+            nearest = entry->public.name;
+        }
+    }
+    return nearest;
+}
