@@ -9,6 +9,8 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"check", "List this machine's devices, check their kernels, and time them", command_check},
+    {"fetch", "Download a model, and print its path", command_fetch},
+    {"models", "List the models that have names", command_models},
 };
 
 static void print_usage(FILE *out)
