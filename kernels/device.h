@@ -30,8 +30,9 @@ typedef enum {
 struct Device {
     const char *name;
     Type activation_type;
-    Quantize quantize; /* what this device does to activations when it is allowed to */
-    unsigned paths;    /* its user may clear some, between operations, to force the others */
+    Quantize quantize;  /* what this device does to activations when it is allowed to */
+    int64_t chunk_rows; /* how many rows keep it busy; a multiple of FP4_GROUP_ROWS */
+    unsigned paths;     /* its user may clear some, between operations, to force the others */
     unsigned paths_taken;
 
     /* The first fault stays. All later calls but `free` and `close` then do nothing, and return 0 or NULL. */

@@ -1,8 +1,5 @@
 #include "text/decoder.h"
 
-/* Only keys and values must exist for all rows at once. The rest goes by chunks, which bounds the memory. */
-enum { CHUNK_ROWS = 4096 };
-
 void decoder_bind(Binder *binder, DecoderLayer *layer, const DecoderShape *shape, const DecoderNames *names,
                   gboolean keys_only)
 {
@@ -34,9 +31,10 @@ Segment decoder_new_segment(Exec *exec, const DecoderShape *shape, int64_t rows)
     return (Segment){tensor_at(both, 0), tensor_at(both, 1)};
 }
 
-static Tensor chunk_of(Tensor tensor, int64_t first)
+/* Only keys and values must exist for all rows at once. The rest goes by chunks, which bounds the memory. */
+static Tensor chunk_of(const Exec *exec, Tensor tensor, int64_t first)
 {
-    return tensor_slice(tensor, 0, first, MIN(CHUNK_ROWS, tensor.shape[0] - first));
+    return tensor_slice(tensor, 0, first, MIN(exec->device->chunk_rows, tensor.shape[0] - first));
 }
 
 static Tensor join_heads(Tensor dense)
@@ -53,11 +51,11 @@ static Tensor normalized(Exec *exec, const DecoderShape *shape, Tensor x, Vector
 
 void decoder_project(Exec *exec, const DecoderShape *shape, const DecoderLayer *layer, Tensor x, Segment out)
 {
-    for (int64_t first = 0; first < x.shape[0] && exec_ok(exec); first += CHUNK_ROWS) {
+    for (int64_t first = 0; first < x.shape[0] && exec_ok(exec); first += exec->device->chunk_rows) {
         guint64 mark = exec_mark(exec);
-        RUN(exec, linear, normalized(exec, shape, chunk_of(x, first), layer->attention_norm),
-            {{&layer->key, .out = join_heads(chunk_of(out.keys, first))},
-             {&layer->value, .out = join_heads(chunk_of(out.values, first))}},
+        RUN(exec, linear, normalized(exec, shape, chunk_of(exec, x, first), layer->attention_norm),
+            {{&layer->key, .out = join_heads(chunk_of(exec, out.keys, first))},
+             {&layer->value, .out = join_heads(chunk_of(exec, out.values, first))}},
             exec->quantize);
         exec_release(exec, mark);
     }
@@ -108,14 +106,14 @@ static void add_mlp(Exec *exec, const DecoderShape *shape, const DecoderLayer *l
 void decoder_update(Exec *exec, const DecoderShape *shape, const DecoderLayer *layer, Tensor x, Rope rope,
                     Segment earlier, Segment own, gboolean causal)
 {
-    for (int64_t first = 0; first < x.shape[0] && exec_ok(exec); first += CHUNK_ROWS) {
-        Tensor chunk = chunk_of(x, first);
+    for (int64_t first = 0; first < x.shape[0] && exec_ok(exec); first += exec->device->chunk_rows) {
+        Tensor chunk = chunk_of(exec, x, first);
         int64_t seen = causal ? first + chunk.shape[0] : x.shape[0];
         AttentionOp attention = {.segments = {earlier}, .causal = causal};
         attention.segments[segment_count(&attention)] =
             (Segment){tensor_slice(own.keys, 0, 0, seen), tensor_slice(own.values, 0, 0, seen)};
-        add_attention(exec, shape, layer, chunk, (Rope){chunk_of(rope.cos, first), chunk_of(rope.sin, first)},
-                      attention);
+        add_attention(exec, shape, layer, chunk,
+                      (Rope){chunk_of(exec, rope.cos, first), chunk_of(exec, rope.sin, first)}, attention);
         add_mlp(exec, shape, layer, chunk);
     }
 }

@@ -131,6 +131,7 @@ Device *cpu_open(Pool *pool, int threads, Isa isa)
     cpu->device = (Device){
         .name = "cpu",
         .activation_type = TYPE_F32,
+        .chunk_rows = FP4_GROUP_ROWS,
         .quantize = QUANTIZE_INT8,
         .close = cpu_close,
         .interrupt = cpu_interrupt,

@@ -187,6 +187,8 @@ Device *cuda_open(Gpu *gpu, VerdictCache *verdicts)
     cuda->device = (Device){
         .name = cuda->name,
         .activation_type = TYPE_BF16,
+        /* Each call expands its weight or joins its keys, and its last wave of blocks leaves part of the GPU idle. */
+        .chunk_rows = (int64_t)4 * FP4_GROUP_ROWS,
         .quantize = gpu->info.paths & PATH_FP4 ? QUANTIZE_FP4 : QUANTIZE_NONE,
         .paths = gpu->info.paths,
         .close = cuda_close,
