@@ -12,7 +12,7 @@ emulated_kernel_tests = executable('test-kernels',
 )
 test('cuda-kernels', emulated_kernel_tests, protocol: 'tap', suite: 'gpu', timeout: 300)
 test('cuda-kernels-every-width', emulated_kernel_tests,
-  args: ['-m', 'thorough', '-p', '/thorough'],
+  args: ['-m', 'thorough', '-r', '/thorough'],
   protocol: 'tap',
   suite: 'long',
   timeout: 3600,
