@@ -1,4 +1,4 @@
-/* The small floating-point formats, in portable C. */
+/* The small number formats, and the values of weights that are stored in them, in portable C. */
 #pragma once
 
 #include <math.h>
@@ -74,13 +74,20 @@ static inline uint8_t e2m1_from_float(float value)
     return (uint8_t)((signbit(value) ? 8 : 0) | (exponent * 2 + halves));
 }
 
-/* Twice each E2M1 value, which is a whole number. */
+/* Twice the value of each code, which is a whole number. */
 #define E2M1_DOUBLED 0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12
+#define INT4_DOUBLED 0, 2, 4, 6, 8, 10, 12, 14, -16, -14, -12, -10, -8, -6, -4, -2
+
+/* The low nibble comes first. */
+static inline int nibble_at(const void *codes, int64_t index)
+{
+    return ((const uint8_t *)codes)[index / 2] >> (index % 2 * 4) & 15;
+}
 
 static inline int doubled_e2m1(const void *codes, int64_t index)
 {
     static const int8_t values[] = {E2M1_DOUBLED};
-    return values[((const uint8_t *)codes)[index / 2] >> (index % 2 * 4) & 15];
+    return values[nibble_at(codes, index)];
 }
 
 static inline float plain_value(const void *data, Encoding encoding, int64_t index)
@@ -100,15 +107,61 @@ static inline float vector_value(const Vector *vector, int64_t index, float if_a
     return vector->length ? plain_value(vector->data, vector->encoding, index) : if_absent;
 }
 
-static inline float nvfp4_block_scale(const Weight *weight, int64_t index)
+/* What multiplies an element of a weight. */
+static inline float weight_scale(const Weight *weight, int64_t row, int64_t column)
 {
-    return float_from_e4m3(((const uint8_t *)weight->block_scales)[index / NVFP4_BLOCK]) * weight->global_scale;
+    if (weight->encoding == ENCODING_NVFP4)
+        return float_from_e4m3(((const uint8_t *)weight->block_scales)[block_scale_index(weight, row, column)]) *
+               weight->global_scale;
+    const Vector *scales = &weight->tile_scales.values;
+    return scales->length ? plain_value(scales->data, scales->encoding, tile_scale_index(weight, row, column)) : 1;
 }
 
+static inline float weight_element(const Weight *weight, int64_t row, int64_t column)
+{
+    const uint8_t *bytes = (const uint8_t *)weight->data;
+    int64_t index = row * weight_row_length(weight) + column;
+    switch (weight->encoding) {
+    case ENCODING_NVFP4:
+        return 0.5f * (float)doubled_e2m1(bytes, index ^ weight->high_nibble_first);
+    case ENCODING_E4M3:
+        return float_from_e4m3(bytes[index]);
+    case ENCODING_E5M2:
+        return float_from_f16((uint16_t)(bytes[index] << 8));
+    case ENCODING_INT8:
+        return (int8_t)bytes[index];
+    case ENCODING_INT4:
+        return (float)((nibble_at(bytes, index) ^ 8) - 8);
+    default:
+        return plain_value(bytes, weight->encoding, index);
+    }
+}
+
+/* W[row, column], which is still rotated. */
 static inline float weight_value(const Weight *weight, int64_t row, int64_t column)
 {
-    int64_t index = row * weight->columns + column;
-    if (weight->encoding != ENCODING_NVFP4)
-        return plain_value(weight->data, weight->encoding, index);
-    return 0.5f * (float)doubled_e2m1(weight->data, index) * nvfp4_block_scale(weight, index);
+    return weight_element(weight, row, column) * weight_scale(weight, row, column);
+}
+
+static inline void hadamard_stage(float *x, int64_t count, int64_t stride)
+{
+    for (float *end = x + count; x < end; x += 4 * stride)
+        for (float *v = x; v < x + stride; v++) {
+            float a = v[0], b = v[stride], c = v[2 * stride], d = v[3 * stride], half_sum = 0.5f * ((a + b) + (c + d));
+            v[0] = half_sum - d, v[stride] = half_sum - c, v[2 * stride] = half_sum - b, v[3 * stride] = half_sum - a;
+        }
+}
+
+/* Applies a weight's H, which is its own inverse, to whole runs. H is a Kronecker power of the 4 x 4 matrix that has
+ * -1/2 on its antidiagonal and 1/2 elsewhere. The strides are constants so that the compiler vectorizes the stages. */
+static inline void hadamard_rotate(float *x, int64_t count, int rotation)
+{
+    if (rotation > 1)
+        hadamard_stage(x, count, 1);
+    if (rotation > 4)
+        hadamard_stage(x, count, 4);
+    if (rotation > 16)
+        hadamard_stage(x, count, 16);
+    if (rotation > 64)
+        hadamard_stage(x, count, 64);
 }

@@ -14,6 +14,7 @@ if host_machine.cpu_family() == 'x86_64'
   foreach isa, args : {'avx2': avx2_args, 'avx512': avx2_args + ['-mavx512f', '-mavx512bw']}
     isa_libraries += static_library('kernels_' + isa,
       f'cpu/x86/int8_@isa@.c', f'cpu/x86/matmul_@isa@.c', f'cpu/x86/rows_@isa@.c',
+      isa == 'avx2' ? 'cpu/x86/decode_avx2.c' : [],
       c_args: args,
       kwargs: kernels_args,
     )

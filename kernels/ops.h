@@ -13,7 +13,7 @@ typedef struct {
     Tensor index; /* [rows], I32 */
 } RowVectors;
 
-/* What becomes of the input of an NVFP4 weight, after its input_scale. */
+/* What becomes of the input of an NVFP4 or integer weight, after its input_scale and rotation. */
 typedef enum {
     QUANTIZE_NONE,
     QUANTIZE_INT8, /* to multiples of max|x| / 127, over each row's groups of INT8_GROUP columns */
@@ -191,7 +191,9 @@ static inline int projection_count(const LinearOp *op)
 /* What becomes of the input of this weight. */
 static inline Quantize quantize_for(const LinearOp *op, const Weight *weight)
 {
-    bool applies = weight->encoding == ENCODING_NVFP4 && (op->quantize != QUANTIZE_FP4 || weight->fp4_activations);
+    Encoding encoding = weight->encoding;
+    bool whole_numbers = encoding == ENCODING_NVFP4 || encoding == ENCODING_INT8 || encoding == ENCODING_INT4;
+    bool applies = op->quantize == QUANTIZE_FP4 ? weight->fp4_activations : whole_numbers;
     return applies ? op->quantize : QUANTIZE_NONE;
 }
 

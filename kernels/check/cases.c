@@ -48,7 +48,36 @@ static RowVectors row_vectors(Trial *trial, int64_t rows, int64_t width)
     return (RowVectors){table, trial_indices(trial, rows, 3)};
 }
 
-/* rows, outputs, inputs, encoding, flags */
+/* How checkpoints store weights, beyond the plainest form of each encoding. */
+enum { COMFY_NVFP4 = ENCODING_COUNT, CALIBRATED_NVFP4, TILED_E4M3, ROTATED_INT8 };
+
+static Weight form_of(int kind, int rows, int columns)
+{
+    Weight form = {.encoding = kind, .rows = rows, .columns = columns, .tile_scales = {.rows = 1, .columns = columns}};
+    if (kind == COMFY_NVFP4 || kind == CALIBRATED_NVFP4)
+        form.encoding = ENCODING_NVFP4;
+    if (kind == COMFY_NVFP4) {
+        form.high_nibble_first = form.swizzled = true;
+        form.row_padding = -columns & (NVFP4_BLOCK - 1);
+        form.scale_padding = (int)(-weight_scales_per_row(&form) & (SCALE_TILE_BLOCKS - 1));
+    }
+    if (kind == CALIBRATED_NVFP4) /* the largest inputs are clipped */
+        form.fp4_input_scale = 2.0f / (6 * 448);
+    if (kind == TILED_E4M3) {
+        form.encoding = ENCODING_E4M3;
+        form.tile_scales = (TileScales){{.encoding = ENCODING_BF16}, WEIGHT_TILE, WEIGHT_TILE};
+    }
+    if (kind == ENCODING_E5M2 || kind == ENCODING_INT8)
+        form.tile_scales.rows = rows;
+    if (kind == ROTATED_INT8)
+        form.encoding = ENCODING_INT8;
+    if (kind == ROTATED_INT8 || kind == ENCODING_INT4)
+        for (form.rotation = MAX_ROTATION; columns % form.rotation;)
+            form.rotation /= 4;
+    return form;
+}
+
+/* rows, outputs, inputs, encoding or form, flags, and then the forms of the other two weights if they differ */
 static Op build_linear(Trial *trial, const int *sizes)
 {
     int rows = sizes[0], inputs = sizes[2], flags = sizes[4];
@@ -60,7 +89,8 @@ static Op build_linear(Trial *trial, const int *sizes)
     }
     for (int i = 0; i < (flags & THREE ? 3 : 1); i++) {
         int outputs = sizes[1] >> i;
-        Weight *weight = trial_weight(trial, sizes[3], outputs, inputs);
+        Weight *weight =
+            trial_weight_like(trial, form_of(i && sizes[4 + i] ? sizes[4 + i] : sizes[3], outputs, inputs));
         if (flags & AWQ && i != 1)
             weight->input_scale = trial_vector(trial, ENCODING_BF16, inputs, 1);
         if (flags & BIAS)
@@ -198,6 +228,25 @@ const CheckCase check_cases[] = {
     {"linear/quantized-three-awq", build_linear, {11, 68, 144, ENCODING_NVFP4, QUANTIZED | THREE | AWQ}},
     {"linear/quantized-dense", build_linear, {128, 64, 64, ENCODING_NVFP4, QUANTIZED | DENSE | RESIDUAL}},
     {"linear/quantized-nan", build_linear, {1, 16, 256, ENCODING_NVFP4, QUANTIZED | POISONED}},
+    {"linear/comfy", build_linear, {5, 150, 584, COMFY_NVFP4, AWQ}},
+    {"linear/comfy-quantized", build_linear, {9, 150, 328, COMFY_NVFP4, QUANTIZED | BIAS}},
+    {"linear/comfy-whole-tiles", build_linear, {3, 256, 128, COMFY_NVFP4, QUANTIZED | DENSE}},
+    {"linear/nvfp4-mixed",
+     build_linear,
+     {5, 128, 64, ENCODING_NVFP4, QUANTIZED | THREE, CALIBRATED_NVFP4, COMFY_NVFP4}},
+    {"linear/nibble-orders", build_linear, {5, 128, 64, ENCODING_NVFP4, QUANTIZED | THREE, COMFY_NVFP4}},
+    {"linear/calibrated-nan", build_linear, {1, 16, 64, CALIBRATED_NVFP4, QUANTIZED | POISONED}},
+    {"linear/fp8", build_linear, {7, 72, 77, ENCODING_E4M3, QUANTIZED | THREE | BIAS, ENCODING_E5M2}},
+    {"linear/fp8-tiles", build_linear, {3, 135, 660, TILED_E4M3, AWQ}},
+    {"linear/int8", build_linear, {7, 40, 531, ENCODING_INT8, BIAS}},
+    {"linear/int8-quantized", build_linear, {11, 35, 2323, ENCODING_INT8, QUANTIZED | EXTREME}},
+    {"linear/int8-nan", build_linear, {1, 16, 256, ROTATED_INT8, QUANTIZED | POISONED}},
+    {"linear/rotated", build_linear, {5, 36, 768, ROTATED_INT8, THREE | AWQ, ENCODING_INT4, ENCODING_INT4}},
+    {"linear/rotated-by-16", build_linear, {5, 36, 144, ENCODING_INT4, THREE, ROTATED_INT8}},
+    {"linear/rotated-quantized", build_linear, {9, 68, 512, ENCODING_INT4, QUANTIZED | THREE | AWQ | BIAS}},
+    {"linear/rotated-mixed",
+     build_linear,
+     {9, 68, 320, ENCODING_INT4, QUANTIZED | THREE, ROTATED_INT8, ENCODING_NVFP4}},
     {"linear/bf16", build_linear, {13, 133, 531, ENCODING_BF16, BIAS | STRIDED | QUANTIZED}},
     {"linear/bf16-tall", build_linear, {1031, 9, 24, ENCODING_BF16, INDEXED | RESIDUAL}},
     {"linear/bf16-dense", build_linear, {21, 40, 72, ENCODING_BF16, DENSE | BIAS | RESIDUAL}},
@@ -252,6 +301,10 @@ const CheckCase timing_cases[] = {
     {"linear/quantized/512x12288x4096", build_linear, {512, 12288, 4096, ENCODING_NVFP4, QUANTIZED}},
     {"linear/quantized/512x4096x12288", build_linear, {512, 4096, 12288, ENCODING_NVFP4, QUANTIZED}},
     {"linear/quantized-awq/512x4096x4096", build_linear, {512, 4096, 4096, ENCODING_NVFP4, QUANTIZED | AWQ}},
+    {"linear/quantized-comfy/512x4096x4096", build_linear, {512, 4096, 4096, COMFY_NVFP4, QUANTIZED}},
+    {"linear/quantized-int4/512x4096x4096", build_linear, {512, 4096, 4096, ENCODING_INT4, QUANTIZED}},
+    {"linear/quantized-int8/512x4096x4096", build_linear, {512, 4096, 4096, ROTATED_INT8, QUANTIZED}},
+    {"linear/fp8/512x4096x4096", build_linear, {512, 4096, 4096, ENCODING_E4M3, 0}},
     {"linear/exact/512x4096x4096", build_linear, {512, 4096, 4096, ENCODING_NVFP4, 0}},
     {"linear/bf16/512x4096x4096", build_linear, {512, 4096, 4096, ENCODING_BF16, 0}},
     {"attention/full/4096x4x4x128", build_attention, {4096, 4, 4, 128, 0, 4096}},
@@ -274,6 +327,7 @@ const CheckCase gpu_timing_cases[] = {
      build_linear,
      {4096, 4096, 12288, ENCODING_NVFP4, DENSE | QUANTIZED | RESIDUAL}},
     {"linear/exact-awq/4096x12288x4096", build_linear, {4096, 12288, 4096, ENCODING_NVFP4, DENSE | AWQ}},
+    {"linear/int8/4096x12288x4096", build_linear, {4096, 12288, 4096, ROTATED_INT8, DENSE}},
     {"linear/bf16/4096x12288x4096", build_linear, {4096, 12288, 4096, ENCODING_BF16, DENSE}},
     {"attention/grouped/4096x32x8x128", build_attention, {4096, 32, 8, 128, DENSE, 4096}},
     {"attention/grouped/18720x32x8x128", build_attention, {18720, 32, 8, 128, DENSE, 200, 18520}},

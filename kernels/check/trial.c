@@ -125,36 +125,77 @@ Vector trial_vector(Trial *trial, Encoding encoding, int64_t length, float mean)
     return (Vector){random_plain(trial, encoding, length, mean, 0.3f), encoding, length};
 }
 
-static void fill_nvfp4(Trial *trial, uint8_t *codes, uint8_t *scales, int64_t rows, int64_t blocks)
+static void fill_nvfp4(Trial *trial, const Weight *weight)
 {
-    for (int64_t block = 0; block < rows * blocks; block++) {
-        uint32_t kind = random_bits(trial) % 32, bits[] = {random_bits(trial), random_bits(trial)};
-        bool tiny_row = block / blocks % 11 == 5;
-        scales[block] = tiny_row ? bits[0] % 12 : kind == 0 ? 0x7e : kind == 1 ? 0 : 0x50 + bits[0] % 0x2f;
-        if (kind == 2)
-            bits[0] = bits[1] = 0;
-        if (kind == 3 || kind == 4) /* the largest sums */
-            bits[0] = bits[1] = kind == 3 ? 0x77777777 : 0xffffffff;
-        memcpy(codes + block * sizeof bits, bits, sizeof bits);
+    uint8_t *codes = (uint8_t *)weight->data, *scales = (uint8_t *)weight->block_scales;
+    for (int64_t row = 0; row < weight->rows; row++)
+        for (int64_t column = 0; column < weight_row_length(weight); column += NVFP4_BLOCK, codes += NVFP4_BLOCK / 2) {
+            uint32_t kind = random_bits(trial) % 32, bits[] = {random_bits(trial), random_bits(trial)};
+            bool tiny_row = row % 11 == 5;
+            scales[block_scale_index(weight, row, column)] = tiny_row    ? bits[0] % 12
+                                                             : kind == 0 ? 0x7e
+                                                             : kind == 1 ? 0
+                                                                         : 0x50 + bits[0] % 0x2f;
+            if (kind == 2)
+                bits[0] = bits[1] = 0;
+            if (kind == 3 || kind == 4) /* the largest sums */
+                bits[0] = bits[1] = kind == 3 ? 0x77777777 : 0xffffffff;
+            memcpy(codes, bits, sizeof bits);
+        }
+}
+
+/* Every finite code. The first row of integers is all the most negative one, which gives the largest sums. */
+static void fill_bytes(Trial *trial, const Weight *weight)
+{
+    Encoding encoding = weight->encoding;
+    int64_t row_size = weight->columns * encoding_bits(encoding) / 8;
+    uint8_t *bytes = (uint8_t *)weight->data, non_finite = encoding == ENCODING_E4M3   ? 0x7f
+                                                           : encoding == ENCODING_E5M2 ? 0x7c
+                                                                                       : 0;
+    for (int64_t i = 0; i < weight->rows * row_size; i++) {
+        bytes[i] = (uint8_t)random_bits(trial);
+        if (non_finite && (bytes[i] & non_finite) == non_finite)
+            bytes[i] = 0;
+        else if (!non_finite && i < row_size)
+            bytes[i] = encoding == ENCODING_INT8 ? 0x80 : 0x88;
     }
+}
+
+Weight *trial_weight_like(Trial *trial, Weight form)
+{
+    Weight *weight = &trial->weights[trial->weight_count++];
+    *weight = form;
+    int bits = encoding_bits(form.encoding);
+    float deviation = 1 / sqrtf((float)form.columns);
+    if (bits > 8) {
+        weight->data = random_plain(trial, form.encoding, form.rows * form.columns, 0, deviation);
+        return weight;
+    }
+    weight->data = (void *)take(trial, form.rows * weight_row_length(weight) * bits / 8);
+    if (form.encoding != ENCODING_NVFP4) {
+        TileScales *tiles = &weight->tile_scales;
+        int64_t count = tiles->rows ? divide_up(form.rows, tiles->rows) * divide_up(form.columns, tiles->columns) : 0;
+        float mean = deviation / (form.encoding == ENCODING_INT4   ? 5.0f
+                                  : form.encoding == ENCODING_E5M2 ? 1e4f
+                                                                   : 80.0f);
+        tiles->values.data = random_plain(trial, tiles->values.encoding, count, mean, 0.3f * mean);
+        tiles->values.length = count;
+        if (trial->filling)
+            fill_bytes(trial, weight);
+        return weight;
+    }
+    weight->block_scales =
+        (void *)take(trial, round_up(form.rows, form.swizzled ? SCALE_TILE_ROWS : 1) * weight_scales_per_row(weight));
+    weight->global_scale = deviation / 500;
+    weight->fp4_activations = true;
+    if (trial->filling)
+        fill_nvfp4(trial, weight);
+    return weight;
 }
 
 Weight *trial_weight(Trial *trial, Encoding encoding, int64_t rows, int64_t columns)
 {
-    Weight *weight = &trial->weights[trial->weight_count++];
-    *weight = (Weight){.encoding = encoding, .rows = rows, .columns = columns};
-    float deviation = 1 / sqrtf((float)columns);
-    if (encoding != ENCODING_NVFP4) {
-        weight->data = random_plain(trial, encoding, rows * columns, 0, deviation);
-        return weight;
-    }
-    weight->data = (void *)take(trial, rows * columns / 2);
-    weight->block_scales = (void *)take(trial, rows * columns / NVFP4_BLOCK);
-    weight->global_scale = deviation / 500;
-    weight->fp4_activations = true;
-    if (trial->filling)
-        fill_nvfp4(trial, (uint8_t *)weight->data, (uint8_t *)weight->block_scales, rows, columns / NVFP4_BLOCK);
-    return weight;
+    return trial_weight_like(trial, (Weight){.encoding = encoding, .rows = rows, .columns = columns});
 }
 
 typedef struct {

@@ -21,3 +21,5 @@ void trial_set(Trial *trial, Tensor tensor, int64_t index, float value);
 Vector trial_vector(Trial *trial, Encoding encoding, int64_t length, float mean);
 /* NVFP4 weights get blocks of zeros, subnormal scales and saturated ones. */
 Weight *trial_weight(Trial *trial, Encoding encoding, int64_t rows, int64_t columns);
+/* `form` has all but the data, the scales and their count. */
+Weight *trial_weight_like(Trial *trial, Weight form);

@@ -47,7 +47,7 @@ typedef struct {
     const int32_t *order; /* where each goes in the panel; NULL: in order */
 } ColumnRange;
 
-/* Packs up to panel_width rows of a weight as the columns of a panel, with its input scale folded in. */
+/* Packs up to panel_width rows of a weight as the columns of a panel, with its input scale and rotation folded in. */
 void pack_panel(const Routines *routines, float *panel, const Weight *weight, int64_t first_row, int rows,
                 ColumnRange columns);
 
@@ -62,7 +62,8 @@ void finish_projection(const Routines *routines, const Projection *projection, B
 
 size_t linear_f32_workspace(const Cpu *cpu, const Tensor *in);
 void linear_f32(Cpu *cpu, const Tensor *in, const Projection *projection, void *workspace);
-size_t linear_int8_workspace(const Cpu *cpu, const Tensor *in);
+size_t linear_int8_workspace(const Cpu *cpu, const Tensor *in, const Weight *weight);
+/* The weights must all take their input in the same form. */
 void linear_int8(Cpu *cpu, const Tensor *in, const Projection *const *projections, int count, void *workspace);
 
 size_t cpu_linear_workspace(const Cpu *cpu, const LinearOp *op);

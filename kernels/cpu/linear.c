@@ -3,29 +3,34 @@
 
 static bool in_int8(const LinearOp *op, const Projection *projection)
 {
-    return op->quantize == QUANTIZE_INT8 && projection->weight->encoding == ENCODING_NVFP4;
+    return quantize_for(op, projection->weight) == QUANTIZE_INT8;
 }
 
 size_t cpu_linear_workspace(const Cpu *cpu, const LinearOp *op)
 {
     size_t largest = 0;
-    for (int i = 0; i < projection_count(op); i++) {
+    for (const Projection *p = op->projections; p < op->projections + projection_count(op); p++) {
         size_t size =
-            in_int8(op, &op->projections[i]) ? linear_int8_workspace(cpu, &op->in) : linear_f32_workspace(cpu, &op->in);
+            in_int8(op, p) ? linear_int8_workspace(cpu, &op->in, p->weight) : linear_f32_workspace(cpu, &op->in);
         largest = size > largest ? size : largest;
     }
     return largest;
 }
 
+static bool share_input(const Weight *a, const Weight *b)
+{
+    return a->rotation == b->rotation && (a->encoding == ENCODING_INT8) == (b->encoding == ENCODING_INT8);
+}
+
 void cpu_linear(Cpu *cpu, const LinearOp *op, void *workspace)
 {
-    /* Weights share one quantized input, unless they scale it first. */
+    /* Weights share one quantized input, unless they scale it first or need another form of it. */
     const Projection *sharing[MAX_PROJECTIONS];
     int count = 0;
     for (const Projection *p = op->projections; p < op->projections + projection_count(op); p++) {
         if (!in_int8(op, p))
             linear_f32(cpu, &op->in, p, workspace);
-        else if (p->weight->input_scale.length)
+        else if (p->weight->input_scale.length || (count && !share_input(p->weight, sharing[0]->weight)))
             linear_int8(cpu, &op->in, &p, 1, workspace);
         else
             sharing[count++] = p;

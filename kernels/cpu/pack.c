@@ -1,10 +1,11 @@
 #include "cpu/kernels.h"
+#include "formats.h"
 
 float *decode_vector(const Routines *routines, float *out, const Vector *vector, int64_t first, int64_t count)
 {
     if (!vector->length)
         return NULL;
-    routines->decode(out, &(Weight){.data = vector->data, .encoding = vector->encoding}, first, count);
+    routines->decode(out, &(Weight){.data = vector->data, .encoding = vector->encoding}, 0, first, count);
     return out;
 }
 
@@ -20,7 +21,8 @@ void pack_panel(const Routines *routines, float *panel, const Weight *weight, in
             int count = (int)min64(RUN, columns.count - k);
             const float *scale = decode_vector(routines, storage, &weight->input_scale, columns.first + k, count);
             for (int i = 0; i < present; i++) {
-                routines->decode(decoded[i], weight, (first_row + r + i) * weight->columns + columns.first + k, count);
+                routines->decode(decoded[i], weight, first_row + r + i, columns.first + k, count);
+                hadamard_rotate(decoded[i], count, weight->rotation);
                 if (scale)
                     routines->multiply_add(decoded[i], decoded[i], 1, scale, NULL, count);
             }

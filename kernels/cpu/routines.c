@@ -25,6 +25,7 @@ void routines_init(Routines *routines, Isa isa)
         return;
 #ifdef __x86_64__
     matmul_init_avx2(routines);
+    decode_init_avx2(routines);
     int8_init_avx2(routines);
     rows_init_avx2(routines);
     if (isa == ISA_AVX2)

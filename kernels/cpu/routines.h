@@ -7,6 +7,18 @@
 
 typedef enum { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_COUNT } Isa;
 
+static inline const uint8_t *weight_bytes(const Weight *weight, int64_t row, int64_t column)
+{
+    return (const uint8_t *)weight->data +
+           (row * weight_row_length(weight) + column) * encoding_bits(weight->encoding) / 8;
+}
+
+/* From four block scales of a row to its next four. */
+static inline int64_t scales_jump(const Weight *weight)
+{
+    return weight->swizzled ? SCALE_TILE_ROWS * SCALE_TILE_BLOCKS : SCALE_TILE_BLOCKS;
+}
+
 /* F32 products */
 
 enum { TILE_ROWS = 6, MAX_PANEL = 64, TRANSPOSE_ROWS = 8 };
@@ -23,11 +35,12 @@ typedef struct {
     bool accumulate;
 } Tile;
 
-/* NVFP4 weights times 8-bit activations.
+/* 4-bit weights times 8-bit activations.
  *
  * Doubled E2M1 values are small integers. Within a group of 128 inputs, the E4M3 scales of a weight row are taken as
  * 13-bit multiples of one power of two, so a whole group sums in 32-bit integers. That is exact unless a scale is under
- * 1/512 of the group's largest; such a scale moves by at most 1/8192 of the largest.
+ * 1/512 of the group's largest; such a scale moves by at most 1/8192 of the largest. INT4 goes the same way,
+ * with other values for its codes and scales of 1.
  *
  * Each run of 8 inputs is ordered 0 2 4 6 1 3 5 7, as its nibbles unpack. */
 
@@ -51,7 +64,23 @@ typedef struct {
 typedef struct {
     const uint8_t *codes, *scales;
     int64_t codes_stride, scales_stride;
-} Nvfp4Group;
+    int64_t scales_jump;  /* from a row's first four scales to its other four */
+    const int8_t *values; /* [16], doubled */
+    bool high_nibble_first;
+} NibbleGroup;
+
+/* INT8 weights times 8-bit activations. Two products of bytes would overflow the 16 bits in which x86 adds them, so
+ * both sides are widened. The inputs are ordered as above. */
+
+typedef struct {
+    int16_t codes[INT8_TILE_ROWS][INT8_GROUP];
+    float scales[INT8_TILE_ROWS];
+} WideRows;
+
+typedef struct {
+    int16_t weights[INT8_GROUP / 2][INT8_PANEL][2];
+    float units[INT8_PANEL];
+} WidePanel;
 
 /* The running state of one query's softmax. */
 typedef struct {
@@ -72,14 +101,17 @@ typedef struct {
     /* panel[order[k]][r] = in[r][k] for k < count, with zeros for r >= rows. Without `order`, k stays k. */
     void (*transpose)(float *panel, int panel_width, const int32_t *order, const float *in, int64_t in_stride, int rows,
                       int count);
-    /* `count` elements of a weight, from the row-major index `first`. In NVFP4, both are whole blocks. */
-    void (*decode)(float *out, const Weight *weight, int64_t first, int64_t count);
+    /* `count` values from a row of a weight. Unless that is F32, BF16 or F16, `first` is a multiple of WEIGHT_TILE. */
+    void (*decode)(float *out, const Weight *weight, int64_t row, int64_t first, int64_t count);
 
     /* INT8_GROUP inputs to their codes. Returns their scale. */
     float (*quantize_int8)(uint8_t *codes, const float *in);
-    void (*pack_int8)(Int8Panel *panel, const Nvfp4Group *group);
+    void (*pack_int8)(Int8Panel *panel, const NibbleGroup *group);
     /* out[INT8_TILE_ROWS][INT8_TILE_PANELS * INT8_PANEL] += rows[groups] x panels[groups][INT8_TILE_PANELS] */
     void (*tile_int8)(float *out, int64_t out_stride, const Int8Rows *rows, const Int8Panel *panels, int groups);
+    /* Leaves the units alone. */
+    void (*pack_wide)(WidePanel *panel, const int8_t *weights, int64_t stride);
+    void (*tile_wide)(float *out, int64_t out_stride, const WideRows *rows, const WidePanel *panels, int groups);
 
     /* Turns scores into 2^(scale * score - largest), and returns the factor by which earlier sums must decay.
      * `scores` has room up to a multiple of 16. */
@@ -105,13 +137,14 @@ void routines_init(Routines *routines, Isa isa);
 /* The portable versions also finish the ragged ends of the others. */
 void transpose_c(float *panel, int panel_width, const int32_t *order, const float *in, int64_t in_stride, int rows,
                  int count);
-void decode_c(float *out, const Weight *weight, int64_t first, int64_t count);
+void decode_c(float *out, const Weight *weight, int64_t row, int64_t first, int64_t count);
 void rotate_c(float *head, const float *cos, const float *sin, int64_t pairs, Pairing pairing);
 
 void matmul_init_c(Routines *routines);
 void int8_init_c(Routines *routines);
 void rows_init_c(Routines *routines);
 void matmul_init_avx2(Routines *routines);
+void decode_init_avx2(Routines *routines);
 void int8_init_avx2(Routines *routines);
 void rows_init_avx2(Routines *routines);
 void matmul_init_avx512(Routines *routines);

@@ -36,8 +36,8 @@ cudaError_t launch_attention(const AttentionOp *op, cudaStream_t stream);
 
 /* The steps around a linear's matrix product. */
 
-/* out[>= rows, >= columns] = the weight, with zeros around it. NVFP4 leaves global_scale out, for the product's alpha,
- * and is then exact in BF16. */
+/* out[>= rows, >= columns] = W H, with zeros around it. NVFP4 leaves global_scale out, for the product's alpha, and
+ * is then exact in BF16. With a rotation, `out` has only as many more columns as make a multiple of 8. */
 cudaError_t launch_expand_weight(const Weight *weight, Tensor out, cudaStream_t stream);
 
 /* out[>= rows, >= columns] = in[rows, columns] * input_scale, with zeros around it. The scale may be absent. */
@@ -45,20 +45,20 @@ cudaError_t launch_prepare_input(Tensor in, Vector input_scale, Tensor out, cuda
 
 /* An operand of a block-scaled product. All of both buffers is written, the padding with zeros. */
 typedef struct {
-    uintptr_t codes;       /* [rows, columns / 2] bytes, the even column in the low nibble; 16-byte aligned */
+    uintptr_t codes;       /* [rows, columns / 2] bytes; 16-byte aligned */
     uintptr_t scales;      /* fp4_scales_size() bytes of E4M3, in cuBLASLt's tiles; 16-byte aligned */
     int64_t rows, columns; /* with any padding; `columns` is a multiple of NVFP4_BLOCK */
+    /* Of the even column. cuBLASLt reads the low one first, but a product is the same if both operands differ alike. */
+    bool high_nibble_first;
 } Fp4Matrix;
-
-enum { SCALE_TILE_ROWS = 128, SCALE_TILE_BLOCKS = 4 };
 
 static inline int64_t fp4_scales_size(int64_t rows, int64_t columns)
 {
     return round_up(rows, SCALE_TILE_ROWS) * round_up(columns / NVFP4_BLOCK, SCALE_TILE_BLOCKS);
 }
 
-/* Copies an NVFP4 weight into `out`, which is at least as large. If out.codes is 0, only the scales are written: a
- * weight that needs no padding can be multiplied where it is. */
+/* Copies an NVFP4 weight into `out`, which is at least as large and has its nibble order. If out.codes is 0, only the
+ * scales are written: a weight that needs no padding can be multiplied where it is. */
 cudaError_t launch_swizzle_weight(const Weight *weight, Fp4Matrix out, cudaStream_t stream);
 
 /* What the quantizer leaves in device memory, for CUBLASLT_POINTER_MODE_DEVICE. Each scalar has 16 bytes to itself. */
@@ -71,10 +71,11 @@ typedef struct {
 } Fp4Scalars;
 
 /* Quantizes in[rows, columns] * input_scale as QUANTIZE_FP4 does, all rows under one global scale: so call it for each
- * FP4_GROUP_ROWS rows. `columns` is a multiple of NVFP4_BLOCK, and `out` at least as large as `in`. `scalars` is the
+ * FP4_GROUP_ROWS rows. A `fixed_scale` other than 0 is that scale. `out` is at least as large as `in`. `scalars` is the
  * 16-byte aligned address of an Fp4Scalars, which needs no clearing. `weight_scales` is host memory. */
-cudaError_t launch_quantize_fp4(Tensor in, Vector input_scale, const float weight_scales[MAX_PROJECTIONS],
-                                Fp4Matrix out, uintptr_t scalars, cudaStream_t stream);
+cudaError_t launch_quantize_fp4(Tensor in, Vector input_scale, float fixed_scale,
+                                const float weight_scales[MAX_PROJECTIONS], Fp4Matrix out, uintptr_t scalars,
+                                cudaStream_t stream);
 
 /* out = residual + gate * (sums + bias), where the bias is projection->weight->bias and nothing else of the weight is
  * read. `sums` is at least as large as `out`, and may be `out`. */

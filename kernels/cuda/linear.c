@@ -10,7 +10,8 @@ typedef struct {
     Cuda *cuda;
     const LinearOp *op;
     Scratch scratch;
-    int64_t quantized_from; /* the first row of the group that the scratch holds in NVFP4, unscaled; or -1 */
+    const Weight *quantized_for; /* the scratch holds a group of rows in NVFP4 for this weight, unless it is NULL; */
+    int64_t quantized_from;      /* and this is the first of them */
 } Linear;
 
 /* Each part is large enough for both paths. */
@@ -85,18 +86,31 @@ static bool project_group(Linear *linear, const Projection *whole, int64_t first
     return cuda_matmul(linear->cuda, &matmul) && LAUNCH(linear->cuda, finish_projection, &p, matmul.out);
 }
 
-/* Projections without an input_scale share the result. */
+static bool share_input(const Weight *a, const Weight *b)
+{
+    return !a->input_scale.length && !b->input_scale.length && a->high_nibble_first == b->high_nibble_first &&
+           a->fp4_input_scale == b->fp4_input_scale;
+}
+
 static bool quantize_group(Linear *linear, const Weight *weight, int64_t first, Fp4Matrix out)
 {
     const LinearOp *op = linear->op;
-    if (linear->quantized_from == first && !weight->input_scale.length)
+    if (linear->quantized_for && linear->quantized_from == first && share_input(weight, linear->quantized_for))
         return true;
-    linear->quantized_from = weight->input_scale.length ? -1 : first;
+    linear->quantized_for = weight;
+    linear->quantized_from = first;
     float weight_scales[MAX_PROJECTIONS] = {0};
     for (int i = 0; i < projection_count(op); i++)
         weight_scales[i] = op->projections[i].weight->global_scale;
-    return LAUNCH(linear->cuda, quantize_fp4, group_of(op->in, first), weight->input_scale, weight_scales, out,
-                  linear->scratch.scalars);
+    return LAUNCH(linear->cuda, quantize_fp4, group_of(op->in, first), weight->input_scale, weight->fp4_input_scale,
+                  weight_scales, out, linear->scratch.scalars);
+}
+
+/* Whole tiles only, since a file's padding need not be zeros. */
+static bool has_library_scales(const Weight *weight)
+{
+    return weight->swizzled && weight->rows % SCALE_TILE_ROWS == 0 && !weight->row_padding && !weight->scale_padding &&
+           is_aligned((uintptr_t)weight->block_scales);
 }
 
 /* Returns the first row that it has left undone. */
@@ -107,9 +121,14 @@ static int64_t project_in_fp4(Linear *linear, int index)
     const Scratch *scratch = &linear->scratch;
     int64_t outputs = round_up(weight->rows, FP4_OUTPUT_MULTIPLE);
     int64_t columns = round_up(weight->columns, FP4_COLUMN_MULTIPLE);
-    bool in_place = outputs == weight->rows && columns == weight->columns && is_aligned((uintptr_t)weight->data);
-    Fp4Matrix swizzled = {in_place ? 0 : scratch->weight, scratch->weight_scales, outputs, columns};
-    LAUNCH(linear->cuda, swizzle_weight, weight, swizzled);
+    bool in_place =
+        outputs == weight->rows && columns == weight_row_length(weight) && is_aligned((uintptr_t)weight->data);
+    Fp4Matrix swizzled = {in_place ? 0 : scratch->weight, scratch->weight_scales, outputs, columns,
+                          weight->high_nibble_first};
+    if (in_place && has_library_scales(weight))
+        swizzled.scales = (uintptr_t)weight->block_scales;
+    else
+        LAUNCH(linear->cuda, swizzle_weight, weight, swizzled);
 
     int64_t first = 0;
     for (; first < p->out.shape[0]; first += FP4_GROUP_ROWS) {
@@ -123,7 +142,8 @@ static int64_t project_in_fp4(Linear *linear, int index)
             .device_alpha =
                 scratch->scalars + offsetof(Fp4Scalars, alpha) + index * sizeof(((Fp4Scalars *)0)->alpha[0]),
         };
-        if (!quantize_group(linear, weight, first, (Fp4Matrix){scratch->in, scratch->in_scales, rows, columns}) ||
+        if (!quantize_group(linear, weight, first,
+                            (Fp4Matrix){scratch->in, scratch->in_scales, rows, columns, weight->high_nibble_first}) ||
             !project_group(linear, p, first, matmul))
             break;
     }
@@ -144,7 +164,7 @@ static void project_expanded(Linear *linear, const Projection *p, int64_t first)
     else
         LAUNCH(linear->cuda, expand_weight, weight, expanded);
 
-    linear->quantized_from = -1;
+    linear->quantized_for = NULL;
     for (; first < p->out.shape[0] && cuda_works(linear->cuda); first += FP4_GROUP_ROWS) {
         Tensor in = group_of(linear->op->in, first);
         Tensor prepared = tensor_dense(scratch->in, type, SHAPE(in.shape[0], columns));
@@ -166,7 +186,7 @@ static void project_expanded(Linear *linear, const Projection *p, int64_t first)
 
 void cuda_linear(Cuda *cuda, const LinearOp *op, uintptr_t workspace)
 {
-    Linear linear = {cuda, op, lay_out(op, workspace), .quantized_from = -1};
+    Linear linear = {cuda, op, .scratch = lay_out(op, workspace)};
     for (int i = 0; i < projection_count(op); i++) {
         const Projection *p = &op->projections[i];
         bool fp4 = cuda->device.paths & PATH_FP4 && quantize_for(op, p->weight) == QUANTIZE_FP4;

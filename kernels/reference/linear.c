@@ -56,14 +56,15 @@ static void multiply(const LinearOp *op, const Weight *weight, int64_t row, floa
                      int outputs, double *sums)
 {
     Quantize quantize = quantize_for(op, weight);
-    for (int64_t first = 0; first < weight->columns; first += INT8_GROUP) {
-        float x[INT8_GROUP] = {0};
-        int count = (int)min64(INT8_GROUP, weight->columns - first);
+    for (int64_t first = 0; first < weight->columns; first += MAX_ROTATION) {
+        float x[MAX_ROTATION] = {0};
+        int count = (int)min64(MAX_ROTATION, weight->columns - first);
         for (int i = 0; i < count; i++)
             x[i] = scaled_input(&op->in, &weight->input_scale, row, first + i);
-        if (quantize == QUANTIZE_INT8)
-            round_to_int8(x, count);
-        else if (quantize == QUANTIZE_FP4)
+        hadamard_rotate(x, count, weight->rotation);
+        for (int i = 0; quantize == QUANTIZE_INT8 && i < count; i += INT8_GROUP)
+            round_to_int8(x + i, INT8_GROUP);
+        if (quantize == QUANTIZE_FP4)
             round_to_fp4(x, count, global_scale);
         for (int output = 0; output < outputs; output++)
             for (int i = 0; i < count; i++)
@@ -89,13 +90,19 @@ static void project_row(const LinearOp *op, const Projection *p, int64_t row, fl
     }
 }
 
+static float fp4_input_scale(const Tensor *in, const Weight *weight, int64_t row)
+{
+    float from_range = fp4_global_scale(in, &weight->input_scale, row);
+    return weight->fp4_input_scale && !isnan(from_range) ? weight->fp4_input_scale : from_range;
+}
+
 void reference_linear(const LinearOp *op)
 {
     for (const Projection *p = op->projections; p < op->projections + projection_count(op); p++) {
         float global_scale = 0;
         for (int64_t row = 0; row < op->in.shape[0]; row++) {
             if (quantize_for(op, p->weight) == QUANTIZE_FP4 && row % FP4_GROUP_ROWS == 0)
-                global_scale = fp4_global_scale(&op->in, &p->weight->input_scale, row);
+                global_scale = fp4_input_scale(&op->in, p->weight, row);
             project_row(op, p, row, global_scale);
         }
     }

@@ -26,12 +26,12 @@ static float quantize_int8_c(uint8_t *codes, const float *in)
     return largest / 127;
 }
 
-static void pack_int8_c(Int8Panel *panel, const Nvfp4Group *group)
+static void pack_int8_c(Int8Panel *panel, const NibbleGroup *group)
 {
     for (int c = 0; c < INT8_PANEL; c++) {
         float scales[GROUP_BLOCKS];
         for (int b = 0; b < GROUP_BLOCKS; b++)
-            scales[b] = float_from_e4m3(group->scales[c * group->scales_stride + b]);
+            scales[b] = float_from_e4m3(group->scales[c * group->scales_stride + b / 4 * group->scales_jump + b % 4]);
         float power = float_from_bits(float_bits(largest_magnitude(scales, GROUP_BLOCKS)) & 0x7f800000);
         float step = fmaxf(power, 0x1p-9f) * 0x1p-12f;
         uint32_t seed = 0;
@@ -39,7 +39,8 @@ static void pack_int8_c(Int8Panel *panel, const Nvfp4Group *group)
             int16_t multiplier = (int16_t)lrintf(scales[b] / step);
             panel->blocks[b].multipliers[c][0] = panel->blocks[b].multipliers[c][1] = multiplier;
             for (int i = 0; i < NVFP4_BLOCK; i++) {
-                int weight = doubled_e2m1(group->codes + c * group->codes_stride, b * NVFP4_BLOCK + i);
+                int weight = (int)group->values[nibble_at(group->codes + c * group->codes_stride,
+                                                          (b * NVFP4_BLOCK + i) ^ group->high_nibble_first)];
                 panel->blocks[b].weights[position(i) / 4][c][position(i) % 4] = (int8_t)weight;
                 seed -= (uint32_t)(weight * multiplier) * 128;
             }
@@ -70,9 +71,31 @@ static void tile_int8_c(float *out, int64_t out_stride, const Int8Rows *rows, co
                     dot_group(rows->codes[r], &panels[c / INT8_PANEL], c % INT8_PANEL) * rows->scales[r];
 }
 
+static void pack_wide_c(WidePanel *panel, const int8_t *weights, int64_t stride)
+{
+    for (int c = 0; c < INT8_PANEL; c++)
+        for (int i = 0; i < INT8_GROUP; i++)
+            panel->weights[position(i) / 2][c][position(i) % 2] = (int16_t)weights[c * stride + i];
+}
+
+static void tile_wide_c(float *out, int64_t out_stride, const WideRows *rows, const WidePanel *panels, int groups)
+{
+    for (int g = 0; g < groups; g++, rows++, panels += INT8_TILE_PANELS)
+        for (int r = 0; r < INT8_TILE_ROWS; r++)
+            for (int c = 0; c < INT8_TILE_PANELS * INT8_PANEL; c++) {
+                const WidePanel *panel = &panels[c / INT8_PANEL];
+                int32_t sum = 0;
+                for (int i = 0; i < INT8_GROUP; i++)
+                    sum += rows->codes[r][i] * panel->weights[i / 2][c % INT8_PANEL][i % 2];
+                out[r * out_stride + c] += (float)sum * panel->units[c % INT8_PANEL] * rows->scales[r];
+            }
+}
+
 void int8_init_c(Routines *routines)
 {
     routines->quantize_int8 = quantize_int8_c;
     routines->pack_int8 = pack_int8_c;
     routines->tile_int8 = tile_int8_c;
+    routines->pack_wide = pack_wide_c;
+    routines->tile_wide = tile_wide_c;
 }

@@ -28,10 +28,10 @@ void transpose_c(float *panel, int panel_width, const int32_t *order, const floa
             panel[(order ? order[k] : k) * panel_width + r] = r < rows ? in[r * in_stride + k] : 0;
 }
 
-void decode_c(float *out, const Weight *weight, int64_t first, int64_t count)
+void decode_c(float *out, const Weight *weight, int64_t row, int64_t first, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
-        out[i] = weight_value(weight, 0, first + i);
+        out[i] = weight_value(weight, row, first + i);
 }
 
 void matmul_init_c(Routines *routines)

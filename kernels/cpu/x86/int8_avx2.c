@@ -1,6 +1,8 @@
 #include "cpu/x86/x86.h"
 #include "reference/reference.h"
 
+#define EVEN_FIRST _mm_setr_epi8(0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15)
+
 /* Compared as integers, NaN is the largest magnitude, so it reaches the output through the scale. */
 ALWAYS_INLINE __m256i larger_magnitude(__m256i largest, __m256 value)
 {
@@ -18,8 +20,7 @@ static float quantize_int8_avx2(uint8_t *codes, const float *in)
 
     const __m256 factor = _mm256_set1_ps(int8_factor(largest));
     const __m256i in_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    const __m256i even_first =
-        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15));
+    const __m256i even_first = _mm256_broadcastsi128_si256(EVEN_FIRST);
     for (int i = 0; i < INT8_GROUP; i += 32) {
         __m256i words[4];
         UNROLL
@@ -33,22 +34,15 @@ static float quantize_int8_avx2(uint8_t *codes, const float *in)
     return largest / 127;
 }
 
-/* Eight E4M3 bytes, which are halves but for their bias and their NaN. */
-ALWAYS_INLINE __m256 load_e4m3(const uint8_t *in)
-{
-    __m128i bytes = _mm_cvtepi8_epi16(_mm_loadl_epi64((const void *)in));
-    __m128i halves = _mm_andnot_si128(_mm_set1_epi16(0x4000), _mm_slli_epi16(bytes, 7));
-    __m128i nan = _mm_cmpeq_epi16(_mm_and_si128(bytes, _mm_set1_epi16(0x7f)), _mm_set1_epi16(0x7f));
-    return _mm256_mul_ps(_mm256_cvtph_ps(_mm_or_si128(halves, nan)), _mm256_set1_ps(256));
-}
-
 /* Writes the multipliers and units of eight columns. */
-ALWAYS_INLINE void pack_scales(Int8Panel *panel, const Nvfp4Group *group, int column)
+ALWAYS_INLINE void pack_scales(Int8Panel *panel, const NibbleGroup *group, int column)
 {
     __m256 scales[GROUP_BLOCKS];
     UNROLL
-    for (int c = 0; c < 8; c++)
-        scales[c] = load_e4m3(group->scales + (column + c) * group->scales_stride);
+    for (int c = 0; c < 8; c++) {
+        const uint8_t *row = group->scales + (column + c) * group->scales_stride;
+        scales[c] = floats_from_e4m3(_mm_setr_epi32(load_int32(row), load_int32(row + group->scales_jump), 0, 0));
+    }
     transpose_8x8(scales);
 
     __m256i largest = _mm256_castps_si256(_mm256_set1_ps(0x1p-9f));
@@ -67,9 +61,11 @@ ALWAYS_INLINE void pack_scales(Int8Panel *panel, const Nvfp4Group *group, int co
 }
 
 /* Writes the weights of eight columns in four blocks, and returns their sums times the multipliers. */
-ALWAYS_INLINE __m256i pack_codes(Int8Panel *panel, const Nvfp4Group *group, int column, int first_block)
+ALWAYS_INLINE __m256i pack_codes(Int8Panel *panel, const NibbleGroup *group, int column, int first_block)
 {
-    const __m256i values = _mm256_broadcastsi128_si256(_mm_setr_epi8(E2M1_DOUBLED)), nibble = _mm256_set1_epi8(15);
+    const __m256i values = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)group->values));
+    const __m256i nibble = _mm256_set1_epi8(15), even = _mm256_set1_epi32(group->high_nibble_first ? 4 : 0);
+    const __m256i shifts[] = {even, _mm256_xor_si256(even, _mm256_set1_epi32(4))};
     __m256 words[8];
     UNROLL
     for (int c = 0; c < 8; c++)
@@ -83,7 +79,7 @@ ALWAYS_INLINE __m256i pack_codes(Int8Panel *panel, const Nvfp4Group *group, int 
         __m256i sum = _mm256_setzero_si256();
         UNROLL
         for (int quad = 0; quad < 4; quad++) {
-            __m256i codes = _mm256_srli_epi16(_mm256_castps_si256(words[2 * b + quad / 2]), quad % 2 * 4);
+            __m256i codes = _mm256_srlv_epi32(_mm256_castps_si256(words[2 * b + quad / 2]), shifts[quad % 2]);
             __m256i weights = _mm256_shuffle_epi8(values, _mm256_and_si256(codes, nibble));
             _mm256_store_si256((void *)panel->blocks[first_block + b].weights[quad][column], weights);
             sum = _mm256_add_epi8(sum, weights);
@@ -94,7 +90,7 @@ ALWAYS_INLINE __m256i pack_codes(Int8Panel *panel, const Nvfp4Group *group, int 
     return total;
 }
 
-static void pack_int8_avx2(Int8Panel *panel, const Nvfp4Group *group)
+static void pack_int8_avx2(Int8Panel *panel, const NibbleGroup *group)
 {
     for (int column = 0; column < INT8_PANEL; column += 8) {
         pack_scales(panel, group, column);
@@ -117,7 +113,7 @@ ALWAYS_INLINE void multiply_block(__m256i sums[INT8_TILE_ROWS][2], const Int8Row
     }
     UNROLL
     for (int r = 0; r < INT8_TILE_ROWS; r++) {
-        __m256i block[2]; /* at most 8 * 255 * 12 in each 16-bit lane */
+        __m256i block[2]; /* at most 8 * 255 * 16 in each 16-bit lane */
         UNROLL
         for (int quad = 0; quad < 4; quad++) {
             __m256i x = _mm256_set1_epi32(load_int32(&rows->codes[r][b * NVFP4_BLOCK + 4 * quad]));
@@ -133,6 +129,15 @@ ALWAYS_INLINE void multiply_block(__m256i sums[INT8_TILE_ROWS][2], const Int8Row
     }
 }
 
+ALWAYS_INLINE void add_sums(float *out, const __m256i sums[2], const float *units, float scale)
+{
+    UNROLL
+    for (int v = 0; v < 2; v++, out += 8) {
+        __m256 group = _mm256_mul_ps(_mm256_cvtepi32_ps(sums[v]), _mm256_load_ps(units + 8 * v));
+        _mm256_storeu_ps(out, _mm256_fmadd_ps(group, _mm256_set1_ps(scale), _mm256_loadu_ps(out)));
+    }
+}
+
 static void multiply_group(float *out, int64_t out_stride, const Int8Rows *rows, const Int8Panel *panel)
 {
     __m256i sums[INT8_TILE_ROWS][2];
@@ -143,11 +148,7 @@ static void multiply_group(float *out, int64_t out_stride, const Int8Rows *rows,
     for (int b = 0; b < GROUP_BLOCKS; b++)
         multiply_block(sums, rows, panel, b);
     for (int r = 0; r < INT8_TILE_ROWS; r++)
-        for (int v = 0; v < 2; v++) {
-            float *sum = out + r * out_stride + 8 * v;
-            __m256 group = _mm256_mul_ps(_mm256_cvtepi32_ps(sums[r][v]), _mm256_load_ps(panel->units + 8 * v));
-            _mm256_storeu_ps(sum, _mm256_fmadd_ps(group, _mm256_set1_ps(rows->scales[r]), _mm256_loadu_ps(sum)));
-        }
+        add_sums(out + r * out_stride, sums[r], panel->units, rows->scales[r]);
 }
 
 static void tile_int8_avx2(float *out, int64_t out_stride, const Int8Rows *rows, const Int8Panel *panels, int groups)
@@ -157,9 +158,59 @@ static void tile_int8_avx2(float *out, int64_t out_stride, const Int8Rows *rows,
             multiply_group(out + p * INT8_PANEL, out_stride, &rows[g], panels++);
 }
 
+static void pack_wide_avx2(WidePanel *panel, const int8_t *weights, int64_t stride)
+{
+    for (int column = 0; column < INT8_PANEL; column += 8)
+        for (int k = 0; k < INT8_GROUP; k += 16) {
+            __m256 pairs[8];
+            UNROLL
+            for (int c = 0; c < 8; c++) {
+                __m128i bytes = _mm_loadu_si128((const void *)(weights + (column + c) * stride + k));
+                pairs[c] = _mm256_castsi256_ps(_mm256_cvtepi8_epi16(_mm_shuffle_epi8(bytes, EVEN_FIRST)));
+            }
+            transpose_8x8(pairs);
+            UNROLL
+            for (int i = 0; i < 8; i++)
+                _mm256_store_si256((void *)panel->weights[k / 2 + i][column], _mm256_castps_si256(pairs[i]));
+        }
+}
+
+enum { WIDE_ROWS = 4 }; /* as many as have their sums in registers */
+
+static void multiply_wide(float *out, int64_t out_stride, const WideRows *rows, int first, const WidePanel *panel)
+{
+    __m256i sums[WIDE_ROWS][2] = {0};
+#pragma GCC unroll 2
+    for (int pair = 0; pair < INT8_GROUP / 2; pair++) {
+        UNROLL
+        for (int r = 0; r < WIDE_ROWS; r++) {
+            __m256i x = _mm256_set1_epi32(load_int32(&rows->codes[first + r][2 * pair]));
+            UNROLL
+            for (int v = 0; v < 2; v++) {
+                __m256i weights = _mm256_load_si256((const void *)panel->weights[pair][8 * v]);
+                sums[r][v] = _mm256_add_epi32(sums[r][v], _mm256_madd_epi16(x, weights));
+                KEEP_IN_REGISTER(sums[r][v]);
+            }
+        }
+    }
+    UNROLL
+    for (int r = 0; r < WIDE_ROWS; r++)
+        add_sums(out + (first + r) * out_stride, sums[r], panel->units, rows->scales[first + r]);
+}
+
+static void tile_wide_avx2(float *out, int64_t out_stride, const WideRows *rows, const WidePanel *panels, int groups)
+{
+    for (int g = 0; g < groups; g++)
+        for (int p = 0; p < INT8_TILE_PANELS; p++, panels++)
+            for (int first = 0; first < INT8_TILE_ROWS; first += WIDE_ROWS)
+                multiply_wide(out + p * INT8_PANEL, out_stride, &rows[g], first, panels);
+}
+
 void int8_init_avx2(Routines *routines)
 {
     routines->quantize_int8 = quantize_int8_avx2;
     routines->pack_int8 = pack_int8_avx2;
     routines->tile_int8 = tile_int8_avx2;
+    routines->pack_wide = pack_wide_avx2;
+    routines->tile_wide = tile_wide_avx2;
 }

@@ -15,7 +15,7 @@ ALWAYS_INLINE void multiply_block(__m512i sums[INT8_TILE_ROWS][PANELS], const In
     }
     UNROLL
     for (int r = 0; r < INT8_TILE_ROWS; r++) {
-        __m512i block[PANELS]; /* at most 8 * 255 * 12 in each 16-bit lane */
+        __m512i block[PANELS]; /* at most 8 * 255 * 16 in each 16-bit lane */
         UNROLL
         for (int quad = 0; quad < 4; quad++) {
             __m512i x = _mm512_set1_epi32(load_int32(&rows->codes[r][b * NVFP4_BLOCK + 4 * quad]));
@@ -29,6 +29,12 @@ ALWAYS_INLINE void multiply_block(__m512i sums[INT8_TILE_ROWS][PANELS], const In
         for (int p = 0; p < PANELS; p++)
             sums[r][p] = _mm512_add_epi32(sums[r][p], _mm512_madd_epi16(block[p], multipliers[p]));
     }
+}
+
+ALWAYS_INLINE void add_sums(float *out, __m512i sums, const float *units, float scale)
+{
+    __m512 group = _mm512_mul_ps(_mm512_cvtepi32_ps(sums), _mm512_load_ps(units));
+    _mm512_storeu_ps(out, _mm512_fmadd_ps(group, _mm512_set1_ps(scale), _mm512_loadu_ps(out)));
 }
 
 static void tile_int8_avx512(float *out, int64_t out_stride, const Int8Rows *rows, const Int8Panel *panels, int groups)
@@ -51,11 +57,35 @@ static void tile_int8_avx512(float *out, int64_t out_stride, const Int8Rows *row
         UNROLL
         for (int r = 0; r < INT8_TILE_ROWS; r++) {
             UNROLL
-            for (int p = 0; p < PANELS; p++) {
-                float *sum = out + r * out_stride + p * INT8_PANEL;
-                __m512 group = _mm512_mul_ps(_mm512_cvtepi32_ps(sums[r][p]), _mm512_load_ps(panels[p].units));
-                _mm512_storeu_ps(sum, _mm512_fmadd_ps(group, _mm512_set1_ps(rows->scales[r]), _mm512_loadu_ps(sum)));
+            for (int p = 0; p < PANELS; p++)
+                add_sums(out + r * out_stride + p * INT8_PANEL, sums[r][p], panels[p].units, rows->scales[r]);
+        }
+    }
+}
+
+static void tile_wide_avx512(float *out, int64_t out_stride, const WideRows *rows, const WidePanel *panels, int groups)
+{
+    for (int g = 0; g < groups; g++, rows++, panels += PANELS) {
+        __m512i sums[INT8_TILE_ROWS][PANELS] = {0};
+#pragma GCC unroll 2
+        for (int pair = 0; pair < INT8_GROUP / 2; pair++) {
+            __builtin_prefetch((const char *)(rows + 1) + pair * 32);
+            UNROLL
+            for (int r = 0; r < INT8_TILE_ROWS; r++) {
+                __m512i x = _mm512_set1_epi32(load_int32(&rows->codes[r][2 * pair]));
+                UNROLL
+                for (int p = 0; p < PANELS; p++) {
+                    sums[r][p] =
+                        _mm512_add_epi32(sums[r][p], _mm512_madd_epi16(x, _mm512_load_si512(panels[p].weights[pair])));
+                    KEEP_IN_REGISTER(sums[r][p]);
+                }
             }
+        }
+        UNROLL
+        for (int r = 0; r < INT8_TILE_ROWS; r++) {
+            UNROLL
+            for (int p = 0; p < PANELS; p++)
+                add_sums(out + r * out_stride + p * INT8_PANEL, sums[r][p], panels[p].units, rows->scales[r]);
         }
     }
 }
@@ -63,4 +93,5 @@ static void tile_int8_avx512(float *out, int64_t out_stride, const Int8Rows *row
 void int8_init_avx512(Routines *routines)
 {
     routines->tile_int8 = tile_int8_avx512;
+    routines->tile_wide = tile_wide_avx512;
 }

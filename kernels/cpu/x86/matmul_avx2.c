@@ -65,47 +65,9 @@ static void transpose_avx2(float *panel, int panel_width, const int32_t *order, 
                     rows, count - k);
 }
 
-static void decode_nvfp4(float *out, const Weight *weight, int64_t first, int64_t count)
-{
-    const __m256 magnitudes = _mm256_setr_ps(0, 0.5f, 1, 1.5f, 2, 3, 4, 6), sign = _mm256_set1_ps(-0.0f);
-    const __m256i shifts = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
-    const uint8_t *codes = (const uint8_t *)weight->data + first / 2;
-    for (int64_t i = 0; i < count; i += NVFP4_BLOCK) {
-        __m256 values = _mm256_mul_ps(magnitudes, _mm256_set1_ps(nvfp4_block_scale(weight, first + i)));
-        UNROLL
-        for (int half = 0; half < NVFP4_BLOCK; half += 8) {
-            __m256i nibbles = _mm256_srlv_epi32(_mm256_set1_epi32(load_int32(codes + (i + half) / 2)), shifts);
-            __m256 signs = _mm256_and_ps(_mm256_castsi256_ps(_mm256_slli_epi32(nibbles, 28)), sign);
-            _mm256_storeu_ps(out + i + half, _mm256_xor_ps(_mm256_permutevar8x32_ps(values, nibbles), signs));
-        }
-    }
-}
-
-static void decode_avx2(float *out, const Weight *weight, int64_t first, int64_t count)
-{
-    if (weight->encoding == ENCODING_NVFP4) {
-        decode_nvfp4(out, weight, first, count);
-        return;
-    }
-    if (weight->encoding == ENCODING_F32) {
-        memcpy(out, (const char *)weight->data + first * 4, count * 4);
-        return;
-    }
-    const char *data = (const char *)weight->data + first * 2;
-    bool bf16 = weight->encoding == ENCODING_BF16;
-    int64_t i = 0;
-    for (; i + 8 <= count; i += 8) {
-        __m128i bits = _mm_loadu_si128((const void *)(data + i * 2));
-        _mm256_storeu_ps(out + i, bf16 ? _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16))
-                                       : _mm256_cvtph_ps(bits));
-    }
-    decode_c(out + i, weight, first + i, count - i);
-}
-
 void matmul_init_avx2(Routines *routines)
 {
     routines->panel_width = PANEL;
     routines->tile = tile_avx2;
     routines->transpose = transpose_avx2;
-    routines->decode = decode_avx2;
 }

@@ -8,6 +8,8 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
+/* Without this, GCC reorders a loop's integer sums, and copies or spills them. */
+#define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
 
 /* 2^x on [-0.5, 0.5] to within 1e-7, highest power first. */
 #define EXP2_POLYNOMIAL 1.5353362e-4f, 1.3398874e-3f, 9.6184374e-3f, 5.5503325e-2f, 2.4022648e-1f, 6.9314720e-1f, 1.0f
@@ -39,6 +41,15 @@ ALWAYS_INLINE int32_t load_int32(const void *in)
     int32_t value;
     memcpy(&value, in, sizeof value);
     return value;
+}
+
+/* The low eight bytes, which are halves but for their bias and their NaN. */
+ALWAYS_INLINE __m256 floats_from_e4m3(__m128i packed)
+{
+    __m128i bytes = _mm_cvtepi8_epi16(packed);
+    __m128i halves = _mm_andnot_si128(_mm_set1_epi16(0x4000), _mm_slli_epi16(bytes, 7));
+    __m128i nan = _mm_cmpeq_epi16(_mm_and_si128(bytes, _mm_set1_epi16(0x7f)), _mm_set1_epi16(0x7f));
+    return _mm256_mul_ps(_mm256_cvtph_ps(_mm_or_si128(halves, nan)), _mm256_set1_ps(256));
 }
 
 ALWAYS_INLINE void transpose_8x8(__m256 rows[8])

@@ -34,10 +34,7 @@ DEVICE Place place_of_block(const Fp4Matrix &matrix)
 
 DEVICE void store_block(const Fp4Matrix &matrix, int64_t row, int64_t column, Block block)
 {
-    int64_t across = column / NVFP4_BLOCK;
-    int64_t tile = row / SCALE_TILE_ROWS * tiles_across(matrix) + across / SCALE_TILE_BLOCKS;
-    int64_t within = row % 32 * 16 + row % SCALE_TILE_ROWS / 32 * SCALE_TILE_BLOCKS + across % SCALE_TILE_BLOCKS;
-    write_global(matrix.scales + tile * SCALE_TILE_ROWS * SCALE_TILE_BLOCKS + within, block.scale);
+    write_global(matrix.scales + swizzled_index(row, column / NVFP4_BLOCK, tiles_across(matrix)), block.scale);
     if (matrix.codes && row < matrix.rows && column < matrix.columns)
         write_global(matrix.codes + (row * matrix.columns + column) / 2, block.codes);
 }
@@ -47,10 +44,9 @@ static __global__ void swizzle_weight(IN_PLACE Weight weight, IN_PLACE Fp4Matrix
     auto [row, column] = place_of_block(out);
     Block block = {};
     if (row < weight.rows && column < weight.columns) {
-        int64_t index = row * weight.columns + column;
-        block.scale = read_global<uint8_t>((uintptr_t)weight.block_scales + index / NVFP4_BLOCK);
+        block.scale = read_global<uint8_t>((uintptr_t)weight.block_scales + block_scale_index(&weight, row, column));
         if (out.codes)
-            block.codes = read_global<uint2>((uintptr_t)weight.data + index / 2);
+            block.codes = read_global<uint2>((uintptr_t)weight.data + (row * weight_row_length(&weight) + column) / 2);
     }
     store_block(out, row, column, block);
 }
@@ -63,7 +59,7 @@ cudaError_t launch_swizzle_weight(const Weight *weight, Fp4Matrix out, cudaStrea
 struct Quantization {
     Tensor in;
     Vector input_scale;
-    float weight_scales[MAX_PROJECTIONS];
+    float fixed_scale, weight_scales[MAX_PROJECTIONS];
     Fp4Matrix out;
     uintptr_t scalars;
 };
@@ -116,6 +112,8 @@ static __global__ void quantize(IN_PLACE Quantization job)
     uint32_t largest = read_global<uint32_t>(job.scalars + offsetof(Fp4Scalars, largest));
     bool finite = largest < INFINITY_BITS;
     float global_scale = finite ? fmaxf(__uint_as_float(largest), FP4_LEAST_RANGE) / (E2M1_MAX * E4M3_MAX) : NAN;
+    if (finite && job.fixed_scale)
+        global_scale = job.fixed_scale;
     if (thread_index() == 0)
         write_scalars(job, global_scale);
 
@@ -123,13 +121,16 @@ static __global__ void quantize(IN_PLACE Quantization job)
     Block block = {};
     if (finite && row < job.in.shape[0] && column < job.in.shape[1])
         block = quantize_block(scaled_input(job, row, column), scaled_input(job, row, column + PACK), global_scale);
+    if (job.out.high_nibble_first)
+        block.codes = {swap_nibbles(block.codes.x), swap_nibbles(block.codes.y)};
     store_block(job.out, row, column, block);
 }
 
-cudaError_t launch_quantize_fp4(Tensor in, Vector input_scale, const float weight_scales[MAX_PROJECTIONS],
-                                Fp4Matrix out, uintptr_t scalars, cudaStream_t stream)
+cudaError_t launch_quantize_fp4(Tensor in, Vector input_scale, float fixed_scale,
+                                const float weight_scales[MAX_PROJECTIONS], Fp4Matrix out, uintptr_t scalars,
+                                cudaStream_t stream)
 {
-    Quantization job = {in, input_scale, {}, out, scalars};
+    Quantization job = {in, input_scale, fixed_scale, {}, out, scalars};
     memcpy(job.weight_scales, weight_scales, sizeof job.weight_scales);
     int size = team_size(in.shape[1], PACKS_PER_THREAD);
     if (cudaError_t error = launch(clear<uint32_t>, ONE_WARP, stream, scalars + offsetof(Fp4Scalars, largest)))

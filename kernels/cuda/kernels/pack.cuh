@@ -78,6 +78,11 @@ DEVICE Pack activated(Activation activation, Pack pack)
     return pack;
 }
 
+DEVICE uint32_t swap_nibbles(uint32_t codes)
+{
+    return (codes >> 4 & 0x0f0f0f0f) | (codes & 0x0f0f0f0f) << 4;
+}
+
 /* `low` goes to the lower address. */
 DEVICE uint32_t bf16_pair(float low, float high)
 {

@@ -95,7 +95,7 @@ static void assert_ends_in(Fp4Matrix matrix, Fp4Block block)
 static Fp4Matrix huge_fp4_matrix(void)
 {
     return (Fp4Matrix){(uintptr_t)new_sparse_bytes(ROWS * WIDTH / 2),
-                       (uintptr_t)new_sparse_bytes(fp4_scales_size(ROWS, WIDTH)), ROWS, WIDTH};
+                       (uintptr_t)new_sparse_bytes(fp4_scales_size(ROWS, WIDTH)), ROWS, WIDTH, false};
 }
 
 static void test_fp4(void)
@@ -108,7 +108,7 @@ static void test_fp4(void)
 
     emulator_set_hook(run_tail);
     Fp4Matrix quantized = huge_fp4_matrix(), swizzled = huge_fp4_matrix();
-    LAUNCH(launch_quantize_fp4(huge_matrix(&row), (Vector){0}, (float[MAX_PROJECTIONS]){0}, quantized,
+    LAUNCH(launch_quantize_fp4(huge_matrix(&row), (Vector){0}, 0, (float[MAX_PROJECTIONS]){0}, quantized,
                                (uintptr_t)new_bytes(sizeof(Fp4Scalars)), NULL));
     assert_ends_in(quantized, expected);
     Weight weight = {(void *)quantized.codes, ENCODING_NVFP4, ROWS, WIDTH, .block_scales = (void *)quantized.scales};

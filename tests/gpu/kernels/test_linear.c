@@ -66,7 +66,8 @@ static void test_finish_projection(void)
 static Fp4Matrix new_matrix(void)
 {
     g_assert_cmpint(fp4_scales_size(ROWS, COLUMNS), ==, CUTE_SCALE_BYTES);
-    return (Fp4Matrix){(uintptr_t)new_bytes(ROWS * COLUMNS / 2), (uintptr_t)new_bytes(CUTE_SCALE_BYTES), ROWS, COLUMNS};
+    return (Fp4Matrix){(uintptr_t)new_bytes(ROWS * COLUMNS / 2), (uintptr_t)new_bytes(CUTE_SCALE_BYTES), ROWS, COLUMNS,
+                       false};
 }
 
 static void assert_holds(Fp4Matrix matrix, Fp4Block blocks[ROWS][BLOCKS])
@@ -113,7 +114,7 @@ static void check_quantizer(Tensor in, Vector input_scale)
         }
     Fp4Matrix out = new_matrix();
     Fp4Scalars *scalars = new_bytes(sizeof *scalars);
-    LAUNCH(launch_quantize_fp4(in, input_scale, WEIGHT_SCALES, out, (uintptr_t)scalars, NULL));
+    LAUNCH(launch_quantize_fp4(in, input_scale, 0, WEIGHT_SCALES, out, (uintptr_t)scalars, NULL));
     assert_holds(out, expected);
     for (int i = 0; i < MAX_PROJECTIONS; i++)
         g_assert_cmpfloat(scalars->alpha[i].value, ==, global_scale * WEIGHT_SCALES[i]);
@@ -163,12 +164,12 @@ static void test_quantize_finds_largest(void)
 {
     enum { WIDTH = 4112 };
     static const float values[] = {-2688, NAN, INFINITY, -INFINITY};
-    Fp4Matrix out = {(uintptr_t)new_bytes(WIDTH), (uintptr_t)new_bytes(fp4_scales_size(2, WIDTH)), 2, WIDTH};
+    Fp4Matrix out = {(uintptr_t)new_bytes(WIDTH), (uintptr_t)new_bytes(fp4_scales_size(2, WIDTH)), 2, WIDTH, false};
     Fp4Scalars *scalars = new_bytes(sizeof *scalars);
     for (int i = 0; i < 4; i++) {
         Tensor in = random_tensor(TYPE_BF16, 1, SHAPE(2, WIDTH));
         set_value(in, 2 * WIDTH - 1 - (i + 1) % 4 * 1500, values[i]);
-        LAUNCH(launch_quantize_fp4(in, (Vector){0}, WEIGHT_SCALES, out, (uintptr_t)scalars, NULL));
+        LAUNCH(launch_quantize_fp4(in, (Vector){0}, 0, WEIGHT_SCALES, out, (uintptr_t)scalars, NULL));
         g_assert_true(i ? isnan(scalars->alpha[0].value) : scalars->alpha[0].value == 1);
     }
 }
