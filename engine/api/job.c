@@ -10,6 +10,7 @@ struct Nvfp4Job {
     Plan plan;
     Usage measured;
     guint64 reserved;
+    bool layout_assumed;
 };
 
 static gboolean has_known_word(const char *prompt, char **known_words)
@@ -84,6 +85,7 @@ static gboolean prepare(Nvfp4Job *job, GCancellable *cancellable, GError **error
     Nvfp4Model *model = job->model;
     Nvfp4Request *request = job->request;
     guint64 limit;
+    request->layout.assumed = &job->layout_assumed;
     if (!nvfp4_model_fetch(model, request->progress, request->progress_data, cancellable, error))
         return FALSE;
     report_loading(request, 0);
@@ -98,6 +100,8 @@ static gboolean prepare(Nvfp4Job *job, GCancellable *cancellable, GError **error
     job->settings = settings_to_json(request, model, job->run.device->name);
     explain_model(model, request);
     explain_slowness(job);
+    if (job->layout_assumed)
+        request_notify(request, NVFP4_NOTICE_WARNING, "%s", LAYOUT_ASSUMED);
     report_loading(request, 1);
     return TRUE;
 }

@@ -2,10 +2,8 @@
  * The first fault is kept until binder_finish(). Names are relative to the scope. */
 #pragma once
 
-#include "checkpoint/checkpoint.h"
-#include "layouts/overrides.h"
+#include "layouts/layer.h"
 #include "tensor.h"
-#include "weight.h"
 
 /* Weights that come into memory together. While they are there, the pointers in the bound structs are valid, so those
  * structs must not move. A zeroed group is empty. */
@@ -24,8 +22,7 @@ typedef struct {
 void weight_group_clear(WeightGroup *group);
 
 typedef struct {
-    const Checkpoint *checkpoint;
-    LayoutOverrides overrides;
+    Layouts layouts;
     GHashTable *claimed;
     char *scope;
     WeightGroup *group; /* where bound weights go; NULL: they are checked, and never loaded */
@@ -50,13 +47,14 @@ void bind_vector(Binder *binder, Vector *vector, const char *name, int64_t lengt
 
 /* A matrix that is read a few rows at a time, and never loaded. */
 typedef struct {
-    const StoredTensor *tensor;
-    Encoding encoding;
+    Weight weight; /* without its pointers */
+    const StoredTensor *codes, *scales;
 } Table;
 
 void bind_table(Binder *binder, Table *table, const char *name, int64_t rows, int64_t columns);
+gboolean table_read_row(const Table *table, int64_t row, float *out, GError **error);
 
-/* For the readers of quantized layouts. A tensor's name is the scope, `name` and `suffix`. */
+/* For tensors of other kinds. A tensor's name is the scope, `name` and `suffix`. */
 
 StoredTensor *binder_find(Binder *binder, const char *name, const char *suffix);
 /* Returns NULL after a fault. A NULL `dtype` stands for F32, BF16 or F16. */
@@ -65,4 +63,3 @@ StoredTensor *binder_claim(Binder *binder, const char *name, const char *suffix,
 void binder_attach(Binder *binder, StoredTensor *tensor, const void **pointer);
 void binder_vector(Binder *binder, Vector *vector, const char *name, const char *suffix, int64_t length);
 float binder_scalar(Binder *binder, const char *name, const char *suffix);
-void binder_refuse(Binder *binder, const StoredTensor *tensor, const char *format, ...) G_GNUC_PRINTF(3, 4);

@@ -1,4 +1,8 @@
 engine_sources += files(
+  'bind_linear.c',
   'binder.c',
-  'modelopt.c',
+  'comfy.c',
+  'layer.c',
+  'nvfp4_order.c',
+  'table.c',
 )

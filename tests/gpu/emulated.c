@@ -115,7 +115,7 @@ gboolean run_on(Fixture *f, const char *name, Device *device, GError **error)
     g_autoptr(Nvfp4Request) request = request_copy(f->request);
     g_byte_array_set_size(f->frames, 0);
     if (!nvfp4_model_describe(model, NULL, error) || !settings_resolve(request, model, error) ||
-        !model_load(model, NULL, error))
+        !model_load(model, &(LayoutOverrides){0}, NULL, error))
         return FALSE;
     Run run = {device, request, model->family->generate, model->family->prepare(model->state, request, error)};
     if (!run.data)

@@ -64,6 +64,9 @@ foreach gpu, settings : {'blackwell': '', 'hopper': '', 'ampere': 'cudnn-attenti
     test('cuda-parity', engine_tests['cosmos3'], args: ['-p', '/distilled-video'], kwargs: on_gpu + quick)
     test('cuda-sound', sound_test, args: ['-p', '/parity/surround'], kwargs: on_gpu + quick)
     test('cuda-sound-all', sound_test, kwargs: on_gpu + long)
+    test('cuda-layouts', layouts_test, args: ['-p', '/settled/comfy', '-p', '/settled/fp8-tiles-state'],
+      kwargs: on_gpu + quick + {'protocol': 'exitcode'},
+    )
     test('cuda-jobs', engine_tests['jobs'], args: ['-s', '/thread-counts'], kwargs: on_gpu + long)
   endif
 endforeach

@@ -76,7 +76,7 @@ Cosmos3Transformer *cosmos3_transformer_new(const Cosmos3Config *config, const C
     t->config = config;
     int64_t width = config->layer.width;
     Binder binder = binder_start(checkpoint);
-    binder.overrides = *layout;
+    binder.layouts.overrides = *layout;
     for (gsize i = 0; i < G_N_ELEMENTS(unused); i++)
         binder_skip(&binder, unused[i]);
     bind_table(&binder, &t->embedding, "embed_tokens", config->vocabulary, width);
