@@ -17,6 +17,7 @@ add_project_arguments(
 subdir('kernels')
 subdir('engine')
 subdir('gst')
+subdir('pipelines')
 alias_target('plugin', gst_plugin, demo_link)
 if not get_option('tests').disabled()
   subdir('tests')

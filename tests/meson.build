@@ -2,6 +2,8 @@ test_env = environment({
   'GST_PLUGIN_PATH': meson.project_build_root() / 'gst',
   'GST_REGISTRY': meson.current_build_dir() / 'registry.bin',
   'G_DEBUG': 'fatal-warnings',
+  'HF_ENDPOINT': 'http://hub.invalid',
+  'HF_HUB_OFFLINE': '1',
   'NVFP4_MODEL': '',
 })
 
@@ -13,10 +15,10 @@ subdir('layouts')
 subdir('convert')
 subdir('hub')
 subdir('sound')
-subdir('control')
 subdir('element')
 if has_cuda
   subdir('gpu')
 endif
 subdir('bench')
 subdir('demo')
+subdir('control')

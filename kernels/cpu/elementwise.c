@@ -111,7 +111,7 @@ static void gain_row(const Rows *rows, int64_t row)
     for (int64_t first = 0; first < columns; first += RUN) {
         float values[RUN];
         int64_t count = min64(RUN, columns - first);
-        rows->routines->decode(values, op->weight, row * columns + first, count);
+        rows->routines->decode(values, op->weight, row, first, count);
         squares += rows->routines->sum_squares(values, count);
     }
     *floats_at(&op->out, row) = (float)(vector_value(&op->lengths, row, 1) / sqrt(squares));
