@@ -1,8 +1,8 @@
-/* Prints the plugin's interface, in a form that depends on neither the machine nor GStreamer's version.
+/* Prints the interface of the named elements, in a form that depends on neither the machine nor GStreamer's version.
  *
  * Whatever has been released must stay. After adding to it, renew the snapshot:
  *
- *     GST_PLUGIN_PATH=build/gst build/tests/element/interface >tests/element/interface.txt */
+ *     GST_PLUGIN_PATH=build/gst build/tests/element/interface nvfp4gen >tests/element/interface.txt */
 
 #include "support.h"
 
@@ -87,7 +87,7 @@ static void print_properties(GObjectClass *klass)
 
     qsort(properties, count, sizeof(GParamSpec *), compare_properties);
     for (guint i = 0; i < count; i++) {
-        if (properties[i]->owner_type != G_OBJECT_CLASS_TYPE(klass))
+        if (!g_str_has_prefix(g_type_name(properties[i]->owner_type), "GstNvfp4"))
             continue;
         g_print("  property %s: %s", properties[i]->name, g_type_name(properties[i]->value_type));
         for (gsize j = 0; j < G_N_ELEMENTS(flags); j++) {
@@ -116,22 +116,20 @@ static void print_signals(GType type)
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     init_gstreamer();
 
-    GList *features = gst_registry_get_feature_list_by_plugin(gst_registry_get(), "nvfp4");
-    features = g_list_sort(features, gst_plugin_feature_rank_compare_func);
-    for (GList *item = features; item; item = item->next) {
-        g_autoptr(GstElement) element = gst_object_ref_sink(gst_element_factory_create(item->data, NULL));
+    for (int i = 1; i < argc; i++) {
+        g_autoptr(GstElement) element = gst_object_ref_sink(gst_element_factory_make(argv[i], NULL));
+        GstPluginFeature *feature = GST_PLUGIN_FEATURE(gst_element_get_factory(element));
 
-        g_print("element %s: %s, %s, rank %u\n", GST_OBJECT_NAME(item->data), G_OBJECT_TYPE_NAME(element),
-                gst_element_get_metadata(element, GST_ELEMENT_METADATA_KLASS), gst_plugin_feature_get_rank(item->data));
+        g_print("element %s: %s, %s, rank %u\n", argv[i], G_OBJECT_TYPE_NAME(element),
+                gst_element_get_metadata(element, GST_ELEMENT_METADATA_KLASS), gst_plugin_feature_get_rank(feature));
         print_pads(GST_ELEMENT_GET_CLASS(element));
         print_properties(G_OBJECT_GET_CLASS(element));
         print_signals(G_OBJECT_TYPE(element));
     }
-    gst_plugin_feature_list_free(features);
     gst_deinit();
     return 0;
 }

@@ -33,7 +33,7 @@ endforeach
 
 print_interface = executable('interface', 'interface.c', link_with: element_support, dependencies: element_test_deps)
 test('element-interface', find_program('sh'),
-  args: ['-c', '"$1" | diff -u "$2" -', 'sh', print_interface, files('interface.txt')],
+  args: ['-c', '"$1" nvfp4gen | diff -u "$2" -', 'sh', print_interface, files('interface.txt')],
   depends: gst_plugin,
   env: element_env,
   suite: 'element',

@@ -1,0 +1,23 @@
+/* The base of the elements that turn each frame into a control signal with an Nvfp4Filter. */
+#pragma once
+
+#include <gst/video/gstvideofilter.h>
+#include <nvfp4/control.h>
+
+#define GST_TYPE_NVFP4_FILTER (gst_nvfp4_filter_get_type())
+G_DECLARE_DERIVABLE_TYPE(GstNvfp4Filter, gst_nvfp4_filter, GST, NVFP4_FILTER, GstVideoFilter)
+
+typedef Nvfp4Filter *(*GstNvfp4NewFilter)(Nvfp4Context *context, Nvfp4FilterPreset preset);
+
+struct _GstNvfp4FilterClass {
+    GstVideoFilterClass parent;
+
+    const char *kind;
+    GstNvfp4NewFilter new_filter;
+};
+
+/* For a subclass's class_init. `kind` becomes the `control` field of its output caps. */
+void gst_nvfp4_filter_class_set_kind(GstNvfp4FilterClass *klass, const char *kind, GstNvfp4NewFilter new_filter);
+
+#define GST_TYPE_NVFP4_FILTER_PRESET (gst_nvfp4_filter_preset_get_type())
+GType gst_nvfp4_filter_preset_get_type(void);
