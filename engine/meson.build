@@ -1,6 +1,7 @@
 glib_args = ['-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_72', '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_72']
 gio_dep = dependency('gio-2.0', version: '>= 2.72', include_type: 'system')
-engine_deps = [gio_dep, dependency('json-glib-1.0', version: '>= 1.6', include_type: 'system'), dependency('dl'), kernels_dep]
+json_dep = dependency('json-glib-1.0', version: '>= 1.6', include_type: 'system')
+engine_deps = [gio_dep, json_dep, dependency('dl'), kernels_dep]
 public_include = include_directories('include')
 engine_include = [include_directories('.'), public_include]
 demo_folder = get_option('datadir') / 'nvfp4' / 'demo'
@@ -9,7 +10,8 @@ engine_sources = []
 command_sources = []
 public_headers = files('include/nvfp4/nvfp4.h')
 foreach part : [
-  'api', 'checkpoint', 'codecs', 'control', 'convert', 'hub', 'layouts', 'models', 'runtime', 'sampling', 'text',
+  'api', 'checkpoint', 'codecs', 'control', 'convert', 'hub', 'inspect', 'layouts', 'models', 'runtime',
+  'sampling', 'text',
 ]
   subdir(part)
 endforeach
@@ -34,7 +36,10 @@ libnvfp4 = shared_library('nvfp4', link_whole: engine, dependencies: engine_deps
 nvfp4_dep = declare_dependency(link_with: libnvfp4, include_directories: public_include, dependencies: gio_dep)
 meson.override_dependency('nvfp4', nvfp4_dep)
 
-nvfp4_command = executable('nvfp4', 'cli/check.c', 'cli/main.c', command_sources, dependencies: nvfp4_dep, install: true)
+nvfp4_command = executable('nvfp4', 'cli/check.c', 'cli/main.c', command_sources,
+  dependencies: [nvfp4_dep, json_dep],
+  install: true,
+)
 
 # The library looks for this beside itself.
 if has_cuda

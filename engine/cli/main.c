@@ -10,6 +10,7 @@ static const struct {
 } commands[] = {
     {"check", "List this machine's devices, check their kernels, and time them", command_check},
     {"fetch", "Download a model, and print its path", command_fetch},
+    {"inspect", "Describe a model or a file of weights, and plan its memory", command_inspect},
     {"models", "List the models that have names", command_models},
 };
 

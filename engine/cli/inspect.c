@@ -1,0 +1,74 @@
+#include <nvfp4/inspect.h>
+#include <stdio.h>
+
+#include "commands.h"
+#include "inspect_text.h"
+
+static void print_remark(G_GNUC_UNUSED JsonArray *list, G_GNUC_UNUSED guint index, JsonNode *remark,
+                         G_GNUC_UNUSED gpointer data)
+{
+    g_printerr("%s\n", json_node_get_string(remark));
+}
+
+static int show(const char *json, gboolean as_json)
+{
+    g_autoptr(JsonNode) root = json_from_string(json, NULL);
+    JsonObject *report = json_node_get_object(root);
+    JsonArray *problems = json_object_get_array_member(report, "problems");
+    if (as_json) {
+        puts(json); /* g_print() would recode it for the locale */
+    } else {
+        print_report(report);
+        json_array_foreach_element(json_object_get_array_member(report, "warnings"), print_remark, NULL);
+    }
+    json_array_foreach_element(problems, print_remark, NULL);
+    return json_array_get_length(problems) ? 1 : 0;
+}
+
+int command_inspect(int argc, char **argv)
+{
+    g_autofree char *device = NULL, *limit = NULL, *family_options = NULL;
+    g_auto(GStrv) names = NULL;
+    int width = 0, height = 0, frames = 0;
+    double guidance = -1;
+    gboolean as_json = FALSE;
+    const GOptionEntry entries[] = {
+        {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print JSON, with every layer", NULL},
+        {"width", 0, 0, G_OPTION_ARG_INT, &width, "Plan for this width", "N"},
+        {"height", 0, 0, G_OPTION_ARG_INT, &height, "Plan for this height", "N"},
+        {"num-frames", 0, 0, G_OPTION_ARG_INT, &frames, "Plan for this many frames", "N"},
+        {"guidance", 0, 0, G_OPTION_ARG_DOUBLE, &guidance, "Plan for this guidance; 1 needs less memory", "X"},
+        {"device", 0, 0, G_OPTION_ARG_STRING, &device, "Plan for auto, cpu, cuda or cuda:N", "DEVICE"},
+        {"memory-limit", 0, 0, G_OPTION_ARG_STRING, &limit, "Plan within this, such as 14G", "AMOUNT"},
+        {"options", 0, 0, G_OPTION_ARG_STRING, &family_options, "As the element's, such as scale-layout=swizzled",
+         "KEY=VALUE,..."},
+        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &names, NULL, "MODEL"},
+        {0},
+    };
+    g_set_prgname("nvfp4 inspect");
+    g_autoptr(GOptionContext) options = g_option_context_new(NULL);
+    g_autoptr(GError) error = NULL;
+    g_option_context_set_summary(options, "Describes a model, or a file or folder of weights, from its headers.");
+    g_option_context_add_main_entries(options, entries, NULL);
+    if (!g_option_context_parse(options, &argc, &argv, &error) || !names || names[1] || frames < 0) {
+        g_printerr("%s. See nvfp4 inspect --help.\n", error        ? error->message
+                                                      : frames < 0 ? "--num-frames is negative"
+                                                                   : "Name one model");
+        return EXIT_USAGE;
+    }
+
+    g_autoptr(Nvfp4Context) context = nvfp4_context_new();
+    g_autoptr(Nvfp4Request) request = nvfp4_request_new();
+    nvfp4_request_set_size(request, width, height);
+    nvfp4_request_set_frames(request, frames);
+    nvfp4_request_set_guidance(request, guidance);
+    nvfp4_request_set_device(request, device);
+    nvfp4_request_set_memory_limit(request, limit);
+    nvfp4_request_set_options(request, family_options);
+    g_autofree char *json = nvfp4_inspect(context, names[0], request, NULL, &error);
+    if (!json) {
+        g_printerr("%s\n", error->message);
+        return 1;
+    }
+    return show(json, as_json);
+}

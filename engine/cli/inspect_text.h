@@ -1,0 +1,6 @@
+/* Prints the library's report on a model for people. */
+#pragma once
+
+#include <json-glib/json-glib.h>
+
+void print_report(JsonObject *report);

@@ -1,0 +1,166 @@
+#include <nvfp4/inspect.h>
+
+#include "api/model.h"
+#include "convert/policy.h"
+#include "inspect/network.h"
+#include "runtime/options.h"
+
+enum { MAX_DEPTH = 2 }; /* some copies have transformer/transformer/ */
+
+typedef struct {
+    Nvfp4Context *context;
+    GCancellable *cancellable;
+    LayoutOverrides overrides;
+    JsonObject *report;
+    JsonArray *networks, *problems, *warnings;
+} Inspection;
+
+/* Planning meets the same faults again. */
+static void add_once(JsonArray *texts, const char *text)
+{
+    for (guint i = 0; i < json_array_get_length(texts); i++)
+        if (g_str_equal(json_array_get_string_element(texts, i), text))
+            return;
+    json_array_add_string_element(texts, text);
+}
+
+static void add_network(Inspection *self, const Checkpoint *checkpoint, GError **problem)
+{
+    json_array_add_object_element(self->networks, inspect_network(checkpoint, &self->overrides, problem));
+    const Policy *policy = policy_find(checkpoint);
+    if (policy) {
+        report_text(self->report, "family", policy->family);
+        report_text(self->report, "variant", policy_variant(policy, checkpoint));
+    }
+}
+
+static gboolean is_pipeline(const char *folder)
+{
+    g_autofree char *plain = g_build_filename(folder, "model_index.json", NULL);
+    g_autofree char *modular = g_build_filename(folder, "modular_model_index.json", NULL);
+    return g_file_test(plain, G_FILE_TEST_EXISTS) || g_file_test(modular, G_FILE_TEST_EXISTS);
+}
+
+/* Returns FALSE if there are no weights there, whole or damaged. */
+static gboolean try_network(Inspection *self, const char *path, GError **absence)
+{
+    g_autoptr(GError) problem = NULL;
+    g_autoptr(Checkpoint) checkpoint = checkpoint_open(&self->context->files, path, &problem);
+    if (g_error_matches(problem, NVFP4_ERROR, NVFP4_ERROR_NOT_FOUND)) {
+        g_propagate_error(absence, g_steal_pointer(&problem));
+        return FALSE;
+    }
+    if (checkpoint)
+        add_network(self, checkpoint, &problem);
+    if (problem)
+        add_once(self->problems, problem->message);
+    return TRUE;
+}
+
+static void search_components(Inspection *self, const char *folder, int depth) /* NOLINT(misc-no-recursion) */
+{
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+    GSList *paths = NULL;
+    for (const char *name; dir && (name = g_dir_read_name(dir));)
+        if (name[0] != '.')
+            paths = g_slist_prepend(paths, g_build_filename(folder, name, NULL));
+    paths = g_slist_sort(paths, (GCompareFunc)strcmp);
+    for (const GSList *path = paths; path && !g_cancellable_is_cancelled(self->cancellable); path = path->next)
+        if (g_file_test(path->data, G_FILE_TEST_IS_DIR) && !try_network(self, path->data, NULL) && depth < MAX_DEPTH)
+            search_components(self, path->data, depth + 1);
+    g_slist_free_full(paths, g_free);
+}
+
+static JsonObject *add_section(JsonObject *report, const char *key)
+{
+    JsonObject *section = json_object_new();
+    json_object_set_object_member(report, key, section);
+    return section;
+}
+
+static JsonArray *add_list(JsonObject *report, const char *key)
+{
+    JsonArray *list = json_array_new();
+    json_object_set_array_member(report, key, list);
+    return list;
+}
+
+static void add_description(JsonObject *report, const ModelInfo *info)
+{
+    const Nvfp4Description *description = &info->public;
+    report_text(report, "family", description->family);
+    JsonArray *inputs = add_list(report, "inputs");
+    json_array_add_string_element(inputs, "text");
+
+    JsonObject *limits = add_section(report, "limits"), *defaults = add_section(report, "defaults");
+    json_object_set_int_member(limits, "size-multiple", description->size_multiple);
+    json_object_set_int_member(limits, "max-size", description->max_size);
+    json_object_set_int_member(limits, "max-frames", description->max_frames);
+    json_object_set_int_member(defaults, "width", description->width);
+    json_object_set_int_member(defaults, "height", description->height);
+    json_object_set_int_member(defaults, "fps", description->fps);
+    json_object_set_int_member(defaults, "num-frames", description->frames);
+    json_object_set_int_member(defaults, "steps", info->steps);
+    json_object_set_double_member(defaults, "guidance", info->guidance);
+}
+
+static gboolean add_plan(JsonObject *report, Nvfp4Model *model, const Nvfp4Request *request, GCancellable *cancellable,
+                         GError **error)
+{
+    static const char *const settings[] = {"width",    "height", "num-frames", "steps", "guidance",
+                                           "schedule", "shift",  "precision",  "device"};
+    g_autoptr(Nvfp4Job) job = nvfp4_job_new(model, request, cancellable, error);
+    if (!job)
+        return FALSE;
+    g_autoptr(JsonNode) resolved = json_from_string(nvfp4_job_get_settings(job), NULL);
+    JsonObject *plan = add_section(report, "plan");
+    for (gsize i = 0; i < G_N_ELEMENTS(settings); i++)
+        json_object_set_member(plan, settings[i], json_object_dup_member(json_node_get_object(resolved), settings[i]));
+    JsonObject *bytes = add_section(plan, "bytes");
+    json_object_set_int_member(bytes, "encode", (gint64)nvfp4_job_get_planned_memory(job, NVFP4_PHASE_ENCODE));
+    json_object_set_int_member(bytes, "denoise", (gint64)nvfp4_job_get_planned_memory(job, NVFP4_PHASE_DENOISE));
+    json_object_set_int_member(bytes, "decode", (gint64)nvfp4_job_get_planned_memory(job, NVFP4_PHASE_DECODE));
+    return TRUE;
+}
+
+static gboolean inspect_pipeline(Inspection *self, const char *path, const Nvfp4Request *request, GError **error)
+{
+    g_autoptr(Nvfp4Model) model = nvfp4_model_new(self->context, path);
+    g_autoptr(GError) problem = NULL;
+    search_components(self, path, 1);
+    if (nvfp4_model_describe(model, self->cancellable, &problem)) {
+        add_description(self->report, &model->info);
+        add_plan(self->report, model, request, self->cancellable, &problem);
+    }
+    if (g_error_matches(problem, NVFP4_ERROR, NVFP4_ERROR_BAD_SETTING)) {
+        g_propagate_error(error, g_steal_pointer(&problem));
+        return FALSE;
+    }
+    if (problem)
+        add_once(self->problems, problem->message);
+    return TRUE;
+}
+
+char *nvfp4_inspect(Nvfp4Context *context, const char *name, const Nvfp4Request *request, GCancellable *cancellable,
+                    GError **error)
+{
+    g_return_val_if_fail(context && name && request, NULL);
+    bool assumed = false;
+    g_autoptr(JsonObject) report = json_object_new();
+    Inspection self = {context, cancellable, {.assumed = &assumed}, .report = report};
+    g_autofree char *path =
+        nvfp4_fetch(name, NVFP4_FETCH_OFFLINE | NVFP4_FETCH_NO_SOUND, NULL, NULL, cancellable, error);
+    if (!path || !options_parse_layout(request->options, &self.overrides, error))
+        return NULL;
+    report_text(report, "path", path);
+    self.problems = add_list(report, "problems");
+    self.warnings = add_list(report, "warnings");
+    self.networks = add_list(report, "networks");
+    if (!(is_pipeline(path) ? inspect_pipeline(&self, path, request, error) : try_network(&self, path, error)) ||
+        g_cancellable_set_error_if_cancelled(cancellable, error))
+        return NULL;
+    if (assumed)
+        json_array_add_string_element(self.warnings, LAYOUT_ASSUMED);
+    g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), report);
+    return json_to_string(root, TRUE);
+}

@@ -1,0 +1,11 @@
+/* The report on one network's tensors. */
+#pragma once
+
+#include "checkpoint/json.h"
+#include "layouts/layer.h"
+
+/* A layer that cannot be read is listed as such. The first one's reason becomes `problem`. */
+JsonObject *inspect_network(const Checkpoint *checkpoint, const LayoutOverrides *overrides, GError **problem);
+
+/* File names and metadata need not be UTF-8. NULL is left out. */
+void report_text(JsonObject *object, const char *key, const char *text);
