@@ -9,6 +9,7 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"check", "List this machine's devices, check their kernels, and time them", command_check},
+    {"convert", "Quantize a model to 4 bits", command_convert},
     {"fetch", "Download a model, and print its path", command_fetch},
     {"inspect", "Describe a model or a file of weights, and plan its memory", command_inspect},
     {"models", "List the models that have names", command_models},

@@ -1,1 +1,22 @@
-engine_sources += files('policy.c')
+engine_sources += files(
+  'convert.c',
+  'network.c',
+  'options.c',
+  'output.c',
+  'policy.c',
+  'selection.c',
+  'source.c',
+  'staging.c',
+  'stream.c',
+)
+command_sources += files('../cli/convert.c')
+public_headers += files('../include/nvfp4/convert.h')
+
+# Fusing a product into a sum would change codes. Without traps, the compiler may vectorize choices.
+engine_deps += declare_dependency(link_with: static_library('quantize',
+  '../../kernels/quantize/convrot.c',
+  '../../kernels/quantize/nvfp4.c',
+  '../../kernels/quantize/quantize.c',
+  c_args: ['-ffp-contract=off', '-fno-trapping-math'],
+  kwargs: kernels_args,
+))
