@@ -53,8 +53,7 @@ typedef struct {
     Activation activation;
 } ActivateOp;
 
-/* out = in + sin(e^alpha * in)^2 / (e^beta + SNAKE_EPSILON), with an alpha and a beta for each column. May be in place.
- */
+/* out = in + sin(e^alpha * in)^2 / (e^beta + SNAKE_EPSILON), with alpha and beta by column. May be in place. */
 typedef struct {
     Tensor in, out; /* [rows, width] */
     Vector alpha, beta;

@@ -1,4 +1,4 @@
-"""Writes tests/fixtures/sound: tiny sound tokenizers with awkward sizes, and what diffusers decodes with them in F32."""
+"""Writes tests/fixtures/sound: tiny sound tokenizers with awkward sizes, and what diffusers decodes with them."""
 
 import shutil
 from pathlib import Path
