@@ -132,6 +132,25 @@ static Op build_activate(Trial *trial, const int *sizes)
     return (Op){OP_ACTIVATE, .activate = op};
 }
 
+/* rows, width, flags */
+static Op build_snake(Trial *trial, const int *sizes)
+{
+    SnakeOp op = {.in = input_for(trial, sizes[2], SHAPE(sizes[0], sizes[1]))};
+    op.out = output_like(trial, sizes[2], op.in);
+    op.alpha = trial_vector(trial, ENCODING_BF16, sizes[1], 0.5f);
+    op.beta = trial_vector(trial, ENCODING_F32, sizes[1], -1);
+    return (Op){OP_SNAKE, .snake = op};
+}
+
+/* rows, columns, encoding */
+static Op build_weight_gain(Trial *trial, const int *sizes)
+{
+    WeightGainOp op = {.weight = trial_weight(trial, sizes[2], sizes[0], sizes[1])};
+    op.lengths = trial_vector(trial, sizes[2], sizes[0], 1);
+    op.out = trial_output(trial, TYPE_F32, SHAPE(1, sizes[0]));
+    return (Op){OP_WEIGHT_GAIN, .weight_gain = op};
+}
+
 /* rows, heads, width, pairs, pairing, flags */
 static Op build_rope(Trial *trial, const int *sizes)
 {
@@ -177,6 +196,26 @@ static Op build_conv(Trial *trial, const int *sizes)
                                   (int64_t)sizes[3] * sizes[5] * taps * taps);
     if (flags & BIAS)
         weight->bias = trial_vector(trial, ENCODING_BF16, sizes[4], 0);
+    op.weight = weight;
+    return (Op){OP_CONV, .conv = op};
+}
+
+/* height, width, inputs, outputs, taps, the stride of a transposed weight, flags: down the columns, with a gain */
+static Op build_sound_conv(Trial *trial, const int *sizes)
+{
+    int inputs = sizes[2], outputs = sizes[3], taps = sizes[4], stride = sizes[5], flags = sizes[6];
+    ConvOp op = {input_for(trial, flags, SHAPE(1, sizes[0], sizes[1], inputs)), .taps = {1, taps, 1},
+                 .stride = {1, 1, 1}, .padding = {taps / 2}};
+    op.out = trial_output(trial, op.in.type, SHAPE(1, sizes[0], sizes[1], outputs));
+    if (flags & RESIDUAL)
+        op.residual = op.out;
+    op.gain = trial_input(trial, TYPE_F32, 1, SHAPE(1, outputs));
+    Encoding encoding = flags & IN_F32 ? ENCODING_F32 : ENCODING_BF16;
+    Weight *weight = stride ? trial_weight(trial, encoding, inputs, (int64_t)outputs * taps * stride)
+                            : trial_weight(trial, encoding, outputs, (int64_t)inputs * taps);
+    if (stride)
+        op.transposed = (TransposedTaps){(taps - 1) * stride + 1, -stride};
+    weight->bias = trial_vector(trial, encoding, outputs, 0);
     op.weight = weight;
     return (Op){OP_CONV, .conv = op};
 }
@@ -263,6 +302,11 @@ const CheckCase check_cases[] = {
     {"activate/silu-large", build_activate, {4, 256, ACTIVATION_SILU, EXTREME | PLAIN | IN_F32}},
     {"activate/relu2", build_activate, {5, 72, ACTIVATION_RELU_SQUARED, PLAIN | IN_PLACE}},
     {"activate/relu2-nan", build_activate, {3, 72, ACTIVATION_RELU_SQUARED, PLAIN | POISONED}},
+    {"snake/f32", build_snake, {9, 75, IN_F32}},
+    {"snake/large", build_snake, {5, 64, IN_F32 | EXTREME}},
+    {"snake/nan-in-place", build_snake, {3, 21, IN_PLACE | POISONED}},
+    {"weight-gain/f32", build_weight_gain, {35, 1031, ENCODING_F32}},
+    {"weight-gain/f16", build_weight_gain, {70, 5, ENCODING_F16}},
     {"rope/halves", build_rope, {37, 3, 128, 64, PAIRING_HALVES, IN_PLACE}},
     {"rope/partial", build_rope, {5, 2, 30, 11, PAIRING_HALVES, PLAIN}},
     {"rope/adjacent", build_rope, {5, 2, 64, 24, PAIRING_ADJACENT, 0}},
@@ -280,6 +324,9 @@ const CheckCase check_cases[] = {
     {"conv/time", build_conv, {1, 2, 3, 24, 48, 3, 1, 2, BIAS}},
     {"conv/pointwise", build_conv, {2, 1, 1, 530, 7, 1, 1, 0, 0}},
     {"conv/strided-f32", build_conv, {3, 6, 38, 5, 9, 3, 3, 0, STRIDED | IN_F32}},
+    {"conv/dilated-f32", build_sound_conv, {5, 3, 9, 70, 7, 0, IN_F32 | RESIDUAL}},
+    {"conv/transposed-f32", build_sound_conv, {7, 1, 530, 19, 2, 5, IN_F32}},
+    {"conv/transposed-wide", build_sound_conv, {4, 1, 11, 85, 3, 2, 0}},
     {"combine/zero", build_combine, {0, 7, 0}},
     {"combine/transpose", build_combine, {1, 48, STRIDED}},
     {"combine/four", build_combine, {4, 300, IN_F32}},
