@@ -1,18 +1,11 @@
 #include "convert/network.h"
 
+#include "layouts/layer.h"
 #include "runtime/error.h"
 
 #define FORMAT_VERSION "1"
 
 enum { LENGTH_BYTES = 8, ALIGNMENT = 64 };
-
-gboolean float_encoding(const StoredTensor *tensor, Encoding *encoding)
-{
-    *encoding = g_str_equal(tensor->dtype, "BF16")  ? ENCODING_BF16
-                : g_str_equal(tensor->dtype, "F16") ? ENCODING_F16
-                                                    : ENCODING_F32;
-    return *encoding != ENCODING_F32 || g_str_equal(tensor->dtype, "F32");
-}
 
 static gboolean is_matrix(const StoredTensor *tensor)
 {
@@ -63,7 +56,7 @@ Network *network_open(FileCache *cache, const char *path, const char *component,
                 path, item.source->dtype, item.source->name);
             return NULL;
         }
-        if (is_matrix(item.source) && float_encoding(item.source, &encoding))
+        if (is_matrix(item.source) && plain_encoding(item.source, &encoding))
             item.layer = g_strndup(name->data, strlen(name->data) - strlen(".weight"));
         g_array_append_val(network->items, item);
     }
@@ -102,7 +95,7 @@ static void set_slots(Item *item, Recipe recipe, const char *declaration)
     case RECIPE_COMFY_NVFP4:
         set_slot(item, SLOT_WEIGHT, "U8", SHAPE(round_up(rows, NVFP4_BLOCK), blocks * NVFP4_BLOCK / 2));
         set_slot(item, SLOT_SCALES, "F8_E4M3",
-                 SHAPE(round_up(rows, QUANTIZE_TILE_ROWS), round_up(blocks, QUANTIZE_TILE_BLOCKS)));
+                 SHAPE(round_up(rows, SCALE_TILE_ROWS), round_up(blocks, SCALE_TILE_BLOCKS)));
         break;
     case RECIPE_MODELOPT_NVFP4:
         set_slot(item, SLOT_WEIGHT, "U8", SHAPE(rows, columns / 2));

@@ -42,7 +42,4 @@ void network_lay_out(Network *network, const Nvfp4ConvertOptions *options, const
 JsonNode *network_modelopt_config(const Network *network);
 void network_free(Network *network);
 
-/* Fails for all but F32, BF16 and F16. */
-gboolean float_encoding(const StoredTensor *tensor, Encoding *encoding);
-
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Network, network_free)

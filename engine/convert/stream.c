@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "checkpoint/file.h"
+#include "layouts/layer.h"
 #include "runtime/error.h"
 
 enum { PIECE_BYTES = 256 << 10, COPY_BYTES = 4 << 20, CACHE_LINE = 64 };
@@ -183,7 +184,7 @@ static gboolean quantize_layer(Pass *pass, GError **error)
 static void cut_into_pieces(Pass *pass)
 {
     const StoredTensor *source = pass->item->source;
-    pass->is_float = float_encoding(source, &pass->layer.encoding);
+    pass->is_float = plain_encoding(source, &pass->layer.encoding);
     pass->piece_size = pass->worker_size = PIECE_BYTES;
     if (pass->item->quantize) {
         pass->layer.recipe = convert_recipe(pass->stream->options);

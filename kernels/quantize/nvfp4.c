@@ -55,7 +55,7 @@ INLINED void encode_blocks(uint32_t *restrict codes, float *restrict errors, con
 
 INLINED void store_scales(const Band *band, int64_t row, int64_t first, int count, const uint32_t *codes)
 {
-    int64_t blocks = divide_up(band->columns, NVFP4_BLOCK), tiles = divide_up(blocks, QUANTIZE_TILE_BLOCKS);
+    int64_t blocks = divide_up(band->columns, NVFP4_BLOCK), tiles = divide_up(blocks, SCALE_TILE_BLOCKS);
     uint8_t bytes[SPAN_BLOCKS], *out = band->scales;
     for (int block = 0; block < SPAN_BLOCKS; block++)
         bytes[block] = (uint8_t)codes[block];
@@ -63,10 +63,9 @@ INLINED void store_scales(const Band *band, int64_t row, int64_t first, int coun
         memcpy(out + row * blocks + first, bytes, count);
         return;
     }
-    /* A tile is [32 rows][4 quarters of its 128 rows][4 blocks]. Blocks past the row's end have the code 0. */
-    out += (row / QUANTIZE_TILE_ROWS * tiles + first / QUANTIZE_TILE_BLOCKS) * 512 + row % 32 * 16 + row / 32 % 4 * 4;
-    for (int block = 0; block < count; block += QUANTIZE_TILE_BLOCKS, out += 512)
-        memcpy(out, bytes + block, QUANTIZE_TILE_BLOCKS);
+    /* Blocks past the row's end have the code 0. */
+    for (int block = 0; block < count; block += SCALE_TILE_BLOCKS)
+        memcpy(out + swizzled_index(row, first + block, tiles), bytes + block, SCALE_TILE_BLOCKS);
 }
 
 INLINED void quantize_rows(const Band *band, Loss *loss)

@@ -10,7 +10,7 @@ typedef enum {
     RECIPE_COMFY_CONVROT,  /* rotated INT4, low nibble first; an F32 scale for each row; columns are whole groups */
 } Recipe;
 
-enum { QUANTIZE_GROUP = 256, QUANTIZE_TILE_ROWS = 128, QUANTIZE_TILE_BLOCKS = 4 };
+enum { QUANTIZE_GROUP = 256 };
 
 /* Some rows of a layer. */
 typedef struct {

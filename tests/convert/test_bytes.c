@@ -1,7 +1,7 @@
 /* The bytes that are written, against comfy-kitchen's and ModelOpt's. */
 #include "conversion.h"
-#include "convert/network.h"
 #include "formats.h"
+#include "layouts/layer.h"
 
 #define LAYERS CONVERT "/layers.safetensors"
 
@@ -67,7 +67,7 @@ static void assert_one_band(Isa isa, Recipe recipe, const StoredTensor *source, 
     const StoredTensor *codes = tensor_of(expected, layer, ".weight");
     const StoredTensor *scales = tensor_of(expected, layer, ".weight_scale");
     Band band = {recipe, bytes_of(source), .rows = source->shape[0], .columns = source->shape[1]};
-    g_assert_true(float_encoding(source, &band.encoding));
+    g_assert_true(plain_encoding(source, &band.encoding));
     g_autofree void *our_codes = band.codes = g_malloc0(codes->size);
     g_autofree void *our_scales = band.scales = g_malloc0(scales->size);
     g_autofree float *scratch = g_new(float, 2 * band.columns);

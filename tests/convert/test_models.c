@@ -258,5 +258,6 @@ int main(int argc, char **argv)
     g_test_add_func("/convert/stale-descriptions", test_stale_descriptions);
     g_test_add_func("/convert/source-names", test_source_names);
     g_test_add_data_func("/convert/version-1/modelopt", "modelopt", test_version_1);
+    g_test_add_data_func("/convert/version-1/comfy", "comfy", test_version_1);
     return g_test_run();
 }
