@@ -9,7 +9,8 @@ struct Nvfp4Job {
     Run run;
     Plan plan;
     Usage measured;
-    guint64 reserved;
+    guint64 reserved;    /* on the device, for the plan's peak */
+    guint64 host_memory; /* reserved too: the pictures that the job and its caller hold */
     bool layout_assumed;
 };
 
@@ -44,10 +45,11 @@ static void explain_slowness(const Nvfp4Job *job)
 {
     const Nvfp4Request *request = job->request;
     gboolean large_model = job->plan.usage.peak[NVFP4_PHASE_DENOISE] > 1 << 30;
-    gboolean large_clip = (guint64)request->width * request->height * request->frames > (guint64)832 * 480 * 17;
+    gboolean large_clip = (guint64)request->width * request->height * (request->frames ? request->frames : MAX_FRAMES) >
+                          (guint64)832 * 480 * 17;
     if (large_model && large_clip && g_str_equal(job->run.device->name, "cpu"))
         request_notify(request, NVFP4_NOTICE_INFO,
-                       "On a CPU, a clip of %dx%d with %u frames takes hours or days. For a first try, ask for "
+                       "On a CPU, a clip of %dx%d with num-frames=%u takes hours or days. For a first try, ask for "
                        "video/x-raw,width=320,height=192 and num-frames=17.",
                        request->width, request->height, request->frames);
 }
@@ -58,25 +60,48 @@ static void report_loading(const Nvfp4Request *request, int done)
         request->progress(NVFP4_PHASE_LOAD, done, 1, done ? 0 : -1, request->progress_data);
 }
 
+static gboolean refuse_memory(const Nvfp4Job *job, const char *device, guint64 needed, guint64 held, guint64 limit,
+                              guint64 available, GError **error)
+{
+    g_autofree char *total = g_format_size_full(needed, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *pictures = g_format_size_full(held, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *part = held ? g_strdup_printf(" (%s of it for input and queued frames)", pictures) : g_strdup("");
+    g_autofree char *allowed = g_format_size_full(MIN(limit, available), G_FORMAT_SIZE_IEC_UNITS);
+    return fail(error, NVFP4_ERROR_OUT_OF_MEMORY,
+                "A size of %dx%d with num-frames=%u needs %s of memory on %s%s, but %s %s. Ask for a smaller or "
+                "shorter clip, or %s.",
+                job->request->width, job->request->height, job->request->frames, total, device, part,
+                limit < available ? "memory-limit is" : "the free memory is", allowed,
+                limit < available ? "raise the limit" : "close other programs");
+}
+
+/* Host memory is a part of the plan's figures, and falls under the limit, only if the host also computes. */
+static guint64 held_on_device(const Nvfp4Job *job)
+{
+    return job->run.device->upload ? 0 : job->host_memory;
+}
+
 static gboolean plan_memory(Nvfp4Job *job, guint64 limit, GCancellable *cancellable, GError **error)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->model->context->planning);
-    guint64 available = device_free_memory(job->model->context, job->run.device);
-    if (!run_plan(&job->run, MIN(limit, available), &job->plan, cancellable, error))
+    Nvfp4Context *context = job->model->context;
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&context->planning);
+    guint64 host_free = context_free_memory(context);
+    job->host_memory = job->request->held_memory + job->model->family->host_memory(job->run.data);
+    guint64 held = held_on_device(job), available = device_free_memory(context, job->run.device);
+    context->reserved += job->host_memory;
+    if (job->host_memory > host_free)
+        return refuse_memory(job, "the host", job->host_memory, job->host_memory, G_MAXUINT64, host_free, error);
+    if (job->run.device->upload) /* which may share the host's memory */
+        available = device_free_memory(context, job->run.device);
+
+    guint64 allowed = MIN(limit, available);
+    if (!run_plan(&job->run, allowed - MIN(allowed, held), &job->plan, cancellable, error))
         return FALSE;
     guint64 peak = usage_peak(&job->plan.usage);
-    if (peak > MIN(limit, available)) {
-        g_autofree char *needed = g_format_size_full(peak, G_FORMAT_SIZE_IEC_UNITS);
-        g_autofree char *allowed = g_format_size_full(MIN(limit, available), G_FORMAT_SIZE_IEC_UNITS);
-        return fail(error, NVFP4_ERROR_OUT_OF_MEMORY,
-                    "A size of %dx%d with num-frames=%u needs %s of memory on %s, but %s %s. Ask for a smaller or "
-                    "shorter clip, or %s.",
-                    job->request->width, job->request->height, job->request->frames, needed, job->run.device->name,
-                    limit < available ? "memory-limit is" : "the free memory is", allowed,
-                    limit < available ? "raise the limit" : "close other programs");
-    }
+    if (peak + held > allowed)
+        return refuse_memory(job, job->run.device->name, peak + held, held, limit, available, error);
     job->reserved = peak;
-    device_reserve(job->model->context, job->run.device, (gint64)peak);
+    device_reserve(context, job->run.device, (gint64)peak);
     return TRUE;
 }
 
@@ -88,6 +113,8 @@ static gboolean prepare(Nvfp4Job *job, GCancellable *cancellable, GError **error
     request->layout.assumed = &job->layout_assumed;
     if (!nvfp4_model_fetch(model, request->progress, request->progress_data, cancellable, error))
         return FALSE;
+    if (request->sound && !model_fetch_sound(model, request->progress, request->progress_data, cancellable, error))
+        return FALSE;
     report_loading(request, 0);
     if (!nvfp4_model_describe(model, cancellable, error) || !settings_resolve(request, model, error) ||
         !settings_memory_limit(request, &limit, error))
@@ -97,7 +124,7 @@ static gboolean prepare(Nvfp4Job *job, GCancellable *cancellable, GError **error
         !(job->run.data = model->family->prepare(model->state, request, error)) ||
         !plan_memory(job, limit, cancellable, error))
         return FALSE;
-    job->settings = settings_to_json(request, model, job->run.device->name);
+    job->settings = settings_to_json(request, model, job->run.data, job->run.device->name);
     explain_model(model, request);
     explain_slowness(job);
     if (job->layout_assumed)
@@ -125,6 +152,7 @@ void nvfp4_job_free(Nvfp4Job *job)
         device_reserve(job->model->context, job->run.device, -(gint64)job->reserved);
         job->run.device->close(job->run.device);
     }
+    job->model->context->reserved -= job->host_memory;
     g_free(job->settings);
     nvfp4_request_free(job->request);
     nvfp4_model_unref(job->model);
@@ -141,14 +169,19 @@ const char *nvfp4_job_get_settings(const Nvfp4Job *job)
     return job->settings;
 }
 
+static guint64 peak_in(const Nvfp4Job *job, const Usage *usage, Nvfp4Phase phase)
+{
+    return (guint)phase < PHASE_COUNT && usage->peak[phase] ? usage->peak[phase] + held_on_device(job) : 0;
+}
+
 guint64 nvfp4_job_get_planned_memory(const Nvfp4Job *job, Nvfp4Phase phase)
 {
-    return (guint)phase < PHASE_COUNT ? job->plan.usage.peak[phase] : 0;
+    return peak_in(job, &job->plan.usage, phase);
 }
 
 guint64 nvfp4_job_get_measured_memory(const Nvfp4Job *job, Nvfp4Phase phase)
 {
-    return (guint)phase < PHASE_COUNT ? job->measured.peak[phase] : 0;
+    return peak_in(job, &job->measured, phase);
 }
 
 gboolean nvfp4_job_generate(Nvfp4Job *job, GCancellable *cancellable, GError **error)

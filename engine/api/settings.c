@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "runtime/error.h"
+#include "runtime/input.h"
 #include "runtime/options.h"
 #include "sampling/schedule.h"
 
@@ -25,7 +26,10 @@ static void fill_defaults(Nvfp4Request *request, const ModelInfo *info)
         request->height = info->public.height;
     if (!request->rate_numerator)
         nvfp4_request_set_rate(request, info->public.fps, 1);
-    if (!request->frames)
+    request->defaulted.frames = !request->frames;
+    request->defaulted.steps = !request->steps;
+    request->defaulted.guidance = request->guidance == -1;
+    if (!request->frames && !request_find_input(request, NVFP4_ROLE_CONTROL))
         request->frames = info->public.frames;
     if (!request->steps)
         request->steps = info->steps;
@@ -73,8 +77,8 @@ static gboolean check_sampling(const Nvfp4Request *request, GError **error)
     if (request->threads > MAX_THREADS)
         return REFUSE("threads=%u is out of range. Use up to %d.", request->threads, MAX_THREADS);
     return ((guint)request->schedule <= NVFP4_SCHEDULE_NATIVE && (guint)request->precision <= NVFP4_PRECISION_FAST &&
-            (guint)request->format <= NVFP4_FORMAT_BGRX) ||
-           REFUSE("The schedule, precision or format is unknown to version %s of the library.", NVFP4_VERSION);
+            (guint)request->format <= NVFP4_FORMAT_BGRX && (guint)request->task <= NVFP4_TASK_EDIT) ||
+           REFUSE("The schedule, precision, task or format is unknown to version %s of the library.", NVFP4_VERSION);
 }
 
 gboolean settings_resolve(Nvfp4Request *request, const Nvfp4Model *model, GError **error)
@@ -83,6 +87,7 @@ gboolean settings_resolve(Nvfp4Request *request, const Nvfp4Model *model, GError
     return check_prompt(request->prompt, "prompt", error) &&
            check_prompt(request->negative_prompt, "negative prompt", error) &&
            check_clip(request, model->info.public.size_multiple, error) && check_sampling(request, error) &&
+           inputs_check(request, &model->info.public, error) &&
            options_parse_layout(request->options, &request->layout, error);
 }
 
@@ -116,7 +121,26 @@ static void add_folder(JsonObject *object, const char *key, const char *path)
     add_text(object, key, name);
 }
 
-char *settings_to_json(const Nvfp4Request *request, const Nvfp4Model *model, const char *device)
+static void add_inputs(JsonObject *object, const Nvfp4Request *request)
+{
+    static const char *const tasks[] = {"auto", "continue", "edit"};
+    if (!request->inputs->len)
+        return;
+    JsonArray *list = json_array_new();
+    for (guint i = 0; i < request->inputs->len; i++) {
+        const Nvfp4Input *input = request->inputs->pdata[i];
+        JsonObject *entry = json_object_new();
+        add_text(entry, "role", role_name(input->role));
+        add_text(entry, "kind", input->kind);
+        if (input->role == NVFP4_ROLE_CONTROL)
+            json_object_set_double_member(entry, "weight", input->weight);
+        json_array_add_object_element(list, entry);
+    }
+    json_object_set_array_member(object, "inputs", list);
+    add_text(object, "task", tasks[request->task]);
+}
+
+char *settings_to_json(const Nvfp4Request *request, const Nvfp4Model *model, const void *clip, const char *device)
 {
     static const char *const schedules[] = {"auto", "karras", "flow", "native"};
     static const char *const precisions[] = {"auto", "exact", "fast"};
@@ -140,6 +164,10 @@ char *settings_to_json(const Nvfp4Request *request, const Nvfp4Model *model, con
     add_text(object, "precision", precisions[request->precision]);
     add_text(object, "device", device);
     add_text(object, "options", request->options);
+    add_inputs(object, request);
+    if (request->sound)
+        json_object_set_boolean_member(object, "sound", TRUE);
+    model->family->record(clip, object);
     g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), object);
     g_autofree char *others = json_to_string(root, FALSE);
     /* json-glib has no unsigned integers. */

@@ -10,4 +10,4 @@ guint settings_default_threads(void);
 gboolean settings_resolve(Nvfp4Request *request, const Nvfp4Model *model, GError **error);
 /* Gives G_MAXUINT64 if there is no limit. */
 gboolean settings_memory_limit(const Nvfp4Request *request, guint64 *limit, GError **error);
-char *settings_to_json(const Nvfp4Request *request, const Nvfp4Model *model, const char *device);
+char *settings_to_json(const Nvfp4Request *request, const Nvfp4Model *model, const void *clip, const char *device);

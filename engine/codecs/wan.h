@@ -12,6 +12,7 @@ typedef struct {
     int levels, blocks;                    /* the decoder's, and its residual blocks in each level */
     int widths[WAN_MAX_LEVELS];            /* from the coarsest level to the finest, */
     gboolean doubles_time[WAN_MAX_LEVELS]; /* as is this */
+    int encoder_widths[WAN_MAX_LEVELS + 1]; /* before its finest level, and after each */
     double mean[WAN_MAX_CHANNELS], deviation[WAN_MAX_CHANNELS];
 } WanConfig;
 
@@ -23,16 +24,33 @@ static inline int wan_latent_frames(const WanConfig *config, int pictures)
     return (int)divide_up(pictures - 1, config->time_factor) + 1;
 }
 
+static inline int wan_pictures(const WanConfig *config, int64_t latent_frames)
+{
+    return (int)(latent_frames - 1) * config->time_factor + 1;
+}
+
+typedef struct WanEncoder WanEncoder;
+
+/* The config and the checkpoint must outlive the encoder. */
+WanEncoder *wan_encoder_new(const WanConfig *config, const Checkpoint *checkpoint, GError **error);
+void wan_encoder_free(WanEncoder *encoder);
+
+/* Fills dense F32 `latents` of [frames, rows, columns, channels] with the normalized means of the [height, width, 3]
+ * pictures that are pushed. If it has fewer rows or columns than those give, the bottom and the right are left out. */
+void wan_encoder_begin(Exec *exec, WanEncoder *encoder, int64_t height, int64_t width, Tensor latents);
+void wan_encoder_push(Exec *exec, WanEncoder *encoder, Tensor picture);
+void wan_encoder_finish(Exec *exec, WanEncoder *encoder);
+
 typedef struct WanDecoder WanDecoder;
 
 /* Gets each dense [height, width, 3] picture as soon as it exists. Its values are about [-1, 1], and not clamped. */
-typedef void (*PictureFunc)(Exec *exec, int index, Tensor picture);
+typedef void (*PictureFunc)(Exec *exec, int index, Tensor picture, void *data);
 
 /* The config and the checkpoint must outlive the decoder. */
 WanDecoder *wan_decoder_new(const WanConfig *config, const Checkpoint *checkpoint, GError **error);
 void wan_decoder_free(WanDecoder *decoder);
 
 /* Decodes `pictures` pictures from normalized F32 latent frames of [height, width, channels], pushed in order. */
-void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit);
+void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit, void *data);
 void wan_decoder_push(Exec *exec, WanDecoder *decoder, Tensor latent);
 void wan_decoder_finish(Exec *exec, WanDecoder *decoder);

@@ -3,7 +3,8 @@
 
 static void read_levels(WanConfig *wan, Config *config)
 {
-    int base = config_int(config, "decoder_base_dim", config_int(config, "base_dim", 96, 1, 1024), 1, 1024);
+    int encoder_base = config_int(config, "base_dim", 96, 1, 1024);
+    int base = config_int(config, "decoder_base_dim", encoder_base, 1, 1024);
     double multipliers[WAN_MAX_LEVELS] = {1, 2, 4, 4}, halves_time[WAN_MAX_LEVELS] = {0, 1, 1};
     int levels = config_numbers(config, "dim_mult", multipliers, WAN_MAX_LEVELS, 1, 16);
     int listed = config_numbers(config, "temperal_downsample", halves_time, WAN_MAX_LEVELS, 0, 1); /* sic */
@@ -11,9 +12,11 @@ static void read_levels(WanConfig *wan, Config *config)
     config_require(config, "temperal_downsample", (listed ? listed : 3) == wan->levels - 1,
                    "one item shorter than \"dim_mult\"");
     wan->time_factor = 1;
+    wan->encoder_widths[0] = encoder_base;
     for (int level = 0; level < wan->levels; level++) {
         int in_encoder = wan->levels - 1 - level;
         wan->widths[level] = base * (int)multipliers[in_encoder];
+        wan->encoder_widths[in_encoder + 1] = encoder_base * (int)multipliers[in_encoder];
         wan->doubles_time[level] = in_encoder > 0 && halves_time[in_encoder - 1] != 0;
         wan->time_factor <<= wan->doubles_time[level];
     }
@@ -21,6 +24,11 @@ static void read_levels(WanConfig *wan, Config *config)
         int in = wan->widths[MAX(level - 1, 0)], spread = wan->widths[level] * (wan->doubles_time[level] ? 8 : 4);
         config_require(config, "dim_mult", wan->level_shortcuts ? spread % in == 0 : wan->widths[level] > 1,
                        "a list whose widths upsample evenly");
+    }
+    for (int level = 0; wan->level_shortcuts && level < wan->levels; level++) {
+        int gathered = level == wan->levels - 1 ? 1 : halves_time[level] != 0 ? 8 : 4;
+        config_require(config, "dim_mult", wan->encoder_widths[level] * gathered % wan->encoder_widths[level + 1] == 0,
+                       "a list whose widths downsample evenly");
     }
 }
 
@@ -31,7 +39,7 @@ gboolean wan_config_read(WanConfig *wan, const char *folder, GError **error)
     wan->latent_channels = config_int(&config, "z_dim", 16, 1, WAN_MAX_CHANNELS);
     wan->patch = config_int(&config, "patch_size", 1, 1, 8);
     wan->level_shortcuts = config_flag(&config, "is_residual", FALSE);
-    wan->blocks = config_int(&config, "num_res_blocks", 2, 0, WAN_MAX_BLOCKS - 1) + 1;
+    wan->blocks = config_int(&config, "num_res_blocks", 2, 1, WAN_MAX_BLOCKS - 1) + 1;
     read_levels(wan, &config);
     wan->space_factor = wan->patch << (wan->levels - 1);
 

@@ -14,14 +14,14 @@ struct WanDecoder {
     WanConv unquantize, conv_in, conv_out;
     Vector norm_out;
     WeightGroup head_group, tail_group;
-    WanBlock middle[2];
-    WanAttention attention;
+    WanMiddle middle;
     Level levels[WAN_MAX_LEVELS];
 
     guint64 mark;
     Tensor statistics; /* [2, channels]: the deviations, then the means */
     int pictures, emitted;
     PictureFunc emit;
+    void *emit_data;
 };
 
 /* Returns the width of what the level hands on. */
@@ -56,12 +56,7 @@ WanDecoder *wan_decoder_new(const WanConfig *config, const Checkpoint *checkpoin
     binder.group = &decoder->head_group;
     wan_conv_bind(&binder, &decoder->unquantize, "post_quant_conv", channels, channels, 1, 1);
     wan_conv_bind(&binder, &decoder->conv_in, "decoder.conv_in", width, channels, 3, 3);
-    for (int i = 0; i < 2; i++) {
-        binder_scope(&binder, "decoder.mid_block.resnets.%d.", i);
-        wan_block_bind(&binder, &decoder->middle[i], width, width);
-    }
-    binder_scope(&binder, "decoder.mid_block.attentions.0.");
-    wan_attention_bind(&binder, &decoder->attention, width);
+    wan_middle_bind(&binder, &decoder->middle, "decoder", width);
     for (int level = 0; level < config->levels; level++)
         width = bind_level(&binder, decoder, level, width);
     binder_scope(&binder, "decoder.");
@@ -81,21 +76,20 @@ void wan_decoder_free(WanDecoder *decoder)
         weight_group_clear(&level->time_group);
         weight_group_clear(&level->upsample_group);
     }
-    weight_group_clear(&decoder->middle[0].group);
-    weight_group_clear(&decoder->middle[1].group);
-    weight_group_clear(&decoder->attention.group);
+    wan_middle_clear(&decoder->middle);
     weight_group_clear(&decoder->head_group);
     weight_group_clear(&decoder->tail_group);
     g_free(decoder);
 }
 
-void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit)
+void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit, void *data)
 {
     const WanConfig *config = decoder->config;
     decoder->mark = exec_mark(exec);
     decoder->pictures = pictures;
     decoder->emitted = 0;
     decoder->emit = emit;
+    decoder->emit_data = data;
 
     decoder->statistics = exec_tensor(exec, TYPE_F32, SHAPE(2, config->latent_channels));
     float *statistics = exec_write(exec, decoder->statistics);
@@ -109,8 +103,7 @@ void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t 
 
     WanStream stream = {height, width, .several = pictures > 1};
     wan_conv_begin(exec, &decoder->conv_in, stream);
-    wan_block_begin(exec, &decoder->middle[0], stream);
-    wan_block_begin(exec, &decoder->middle[1], stream);
+    wan_middle_begin(exec, &decoder->middle, stream);
     for (int level = 0; level < config->levels; level++) {
         stream = (WanStream){height << level, width << level, stream.several};
         for (int i = 0; i < config->blocks; i++)
@@ -119,13 +112,6 @@ void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t 
             wan_conv_begin(exec, &decoder->levels[level].time_conv, stream);
     }
     wan_conv_begin(exec, &decoder->conv_out, stream);
-}
-
-/* The pixels of a [height, width, channels] picture at (dy, dx) in each square of that side. */
-static Tensor phase_of(Tensor picture, int side, int dy, int dx)
-{
-    picture = tensor_every(picture, 0, dy, side, picture.shape[0] / side);
-    return tensor_every(picture, 1, dx, side, picture.shape[1] / side);
 }
 
 static void emit_picture(Exec *exec, WanDecoder *decoder, Tensor x)
@@ -139,19 +125,9 @@ static void emit_picture(Exec *exec, WanDecoder *decoder, Tensor x)
 
     Tensor picture = exec_activations(exec, SHAPE(x.shape[1] * patch, x.shape[2] * patch, 3));
     for (int i = 0; i < patch * patch; i++) /* the channels of a patch are [colour, dx, dy] */
-        exec_copy(exec, phase_of(picture, patch, i % patch, i / patch),
+        exec_copy(exec, wan_phase(picture, patch, i % patch, i / patch),
                   tensor_every(tensor_at(patches, 0), 2, i, (int64_t)patch * patch, 3));
-    decoder->emit(exec, decoder->emitted++, picture);
-}
-
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
+    decoder->emit(exec, decoder->emitted++, picture, decoder->emit_data);
 }
 
 /* The 2.2 shortcut: repeats each input channel, and reads the result as [outputs, frames, 2, 2]. This gives one of
@@ -159,11 +135,11 @@ static int64_t common_divisor(int64_t a, int64_t b)
 static void spread_channels(Exec *exec, Tensor in, Tensor out, int frames, int frame)
 {
     int64_t inputs = in.shape[2], outputs = out.shape[2], factor = 4 * (int64_t)frames;
-    int64_t repeats = outputs * factor / inputs, periods = common_divisor(inputs, outputs);
+    int64_t repeats = outputs * factor / inputs, periods = wan_common_divisor(inputs, outputs);
     for (int64_t first = 0; first < outputs / periods; first++)
         for (int i = 0; i < 4; i++)
             exec_copy(
-                exec, tensor_every(phase_of(out, 2, i / 2, i % 2), 2, first, outputs / periods, periods),
+                exec, tensor_every(wan_phase(out, 2, i / 2, i % 2), 2, first, outputs / periods, periods),
                 tensor_every(in, 2, (first * factor + 4 * (int64_t)frame + i) / repeats, inputs / periods, periods));
 }
 
@@ -221,9 +197,7 @@ void wan_decoder_push(Exec *exec, WanDecoder *decoder, Tensor latent)
     wan_conv(exec, &decoder->conv_in, mixed, x, (Tensor){0});
     exec_leave_weights(exec, &decoder->head_group, WEIGHTS_NEEDED_AGAIN);
 
-    x = wan_block(exec, &decoder->middle[0], x);
-    wan_attention(exec, &decoder->attention, x);
-    x = wan_block(exec, &decoder->middle[1], x);
+    wan_middle(exec, &decoder->middle, x);
     run_level(exec, decoder, 0, x);
     exec_release(exec, mark);
 }

@@ -22,12 +22,25 @@ void wan_block_bind(Binder *binder, WanBlock *block, int outputs, int inputs)
         wan_conv_bind(binder, &block->shortcut, "conv_shortcut", outputs, inputs, 1, 1);
 }
 
-void wan_attention_bind(Binder *binder, WanAttention *attention, int width)
+void wan_middle_bind(Binder *binder, WanMiddle *middle, const char *half, int width)
 {
+    for (int i = 0; i < 2; i++) {
+        binder_scope(binder, "%s.mid_block.resnets.%d.", half, i);
+        wan_block_bind(binder, &middle->blocks[i], width, width);
+    }
+    WanAttention *attention = &middle->attention;
+    binder_scope(binder, "%s.mid_block.attentions.0.", half);
     binder->group = &attention->group;
     bind_vector(binder, &attention->norm, "norm.gamma", width);
     bind_conv(binder, &attention->qkv, "to_qkv", SHAPE(3 * (int64_t)width, width, 1, 1));
     bind_conv(binder, &attention->out, "proj", SHAPE(width, width, 1, 1));
+}
+
+void wan_middle_clear(WanMiddle *middle)
+{
+    weight_group_clear(&middle->blocks[0].group);
+    weight_group_clear(&middle->blocks[1].group);
+    weight_group_clear(&middle->attention.group);
 }
 
 void wan_conv_begin(Exec *exec, WanConv *conv, WanStream stream)
@@ -43,6 +56,12 @@ void wan_block_begin(Exec *exec, WanBlock *block, WanStream stream)
     wan_conv_begin(exec, &block->conv2, stream);
 }
 
+void wan_middle_begin(Exec *exec, WanMiddle *middle, WanStream stream)
+{
+    wan_block_begin(exec, &middle->blocks[0], stream);
+    wan_block_begin(exec, &middle->blocks[1], stream);
+}
+
 Tensor wan_new_frame(Exec *exec, Tensor like, int64_t channels)
 {
     return exec_activations(exec, SHAPE(1, like.shape[1], like.shape[2], channels));
@@ -53,9 +72,32 @@ Tensor wan_as_rows(Tensor dense_frame)
     return tensor_reshape(dense_frame, SHAPE(dense_frame.shape[1] * dense_frame.shape[2], dense_frame.shape[3]));
 }
 
+Tensor wan_phase(Tensor picture, int side, int dy, int dx)
+{
+    picture = tensor_every(picture, 0, dy, side, picture.shape[0] / side);
+    return tensor_every(picture, 1, dx, side, picture.shape[1] / side);
+}
+
+int64_t wan_common_divisor(int64_t a, int64_t b)
+{
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+void wan_conv_remember(Exec *exec, WanConv *conv, Tensor in)
+{
+    if (conv->past.rank)
+        exec_copy(exec, tensor_at(conv->past, conv->frames_seen++ % 2), tensor_at(in, 0));
+}
+
 void wan_conv(Exec *exec, WanConv *conv, Tensor in, Tensor out, Tensor residual)
 {
-    int taps = conv->space_taps;
+    int taps = conv->space_taps, stride = out.shape[1] < in.shape[1] ? 2 : 1;
+    int padding = stride == 1 ? taps / 2 : 0; /* a stride pads only the bottom and the right */
     int64_t oldest = conv->frames_seen % 2; /* the slot that this frame will take */
     Tensor history = {0};
     if (conv->frames_seen == 1)
@@ -63,11 +105,8 @@ void wan_conv(Exec *exec, WanConv *conv, Tensor in, Tensor out, Tensor residual)
     else if (conv->frames_seen > 1)
         history = tensor_every(conv->past, 0, oldest, oldest ? -1 : 1, 2);
     RUN(exec, conv, in, history, out, residual, &conv->weight, .taps = {conv->time_taps, taps, taps},
-        .stride = {1, 1, 1}, .padding = {taps / 2, taps / 2}, .upsample = out.shape[1] > in.shape[1]);
-    if (conv->past.rank) {
-        exec_copy(exec, tensor_at(tensor_slice(conv->past, 0, oldest, 1), 0), tensor_at(in, 0));
-        conv->frames_seen++;
-    }
+        .stride = {1, stride, stride}, .padding = {padding, padding}, .upsample = out.shape[1] > in.shape[1]);
+    wan_conv_remember(exec, conv, in);
 }
 
 void wan_norm(Exec *exec, Vector weight, Activation activation, Tensor in, Tensor out)
@@ -95,7 +134,7 @@ Tensor wan_block(Exec *exec, WanBlock *block, Tensor x)
     return out;
 }
 
-void wan_attention(Exec *exec, WanAttention *attention, Tensor x)
+static void attend(Exec *exec, WanAttention *attention, Tensor x)
 {
     guint64 mark = exec_mark(exec);
     int64_t width = x.shape[3];
@@ -110,4 +149,11 @@ void wan_attention(Exec *exec, WanAttention *attention, Tensor x)
         .projections = {{&attention->out, wan_as_rows(x), .residual = wan_as_rows(x)}});
     exec_leave_weights(exec, &attention->group, WEIGHTS_NEEDED_AGAIN);
     exec_release(exec, mark);
+}
+
+void wan_middle(Exec *exec, WanMiddle *middle, Tensor x)
+{
+    wan_block(exec, &middle->blocks[0], x);
+    attend(exec, &middle->attention, x);
+    wan_block(exec, &middle->blocks[1], x);
 }

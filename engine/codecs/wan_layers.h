@@ -23,11 +23,19 @@ typedef struct {
     WeightGroup group;
 } WanAttention;
 
+/* What both halves have at their coarsest level. */
+typedef struct {
+    WanBlock blocks[2];
+    WanAttention attention;
+} WanMiddle;
+
 /* A `time_taps` of 0 binds a 2-D convolution. */
 void wan_conv_bind(Binder *binder, WanConv *conv, const char *name, int outputs, int inputs, int time_taps,
                    int space_taps);
 void wan_block_bind(Binder *binder, WanBlock *block, int outputs, int inputs);
-void wan_attention_bind(Binder *binder, WanAttention *attention, int width);
+/* `half` is "encoder" or "decoder". */
+void wan_middle_bind(Binder *binder, WanMiddle *middle, const char *half, int width);
+void wan_middle_clear(WanMiddle *middle);
 
 /* The size of the frames that a layer is about to get. */
 typedef struct {
@@ -37,13 +45,20 @@ typedef struct {
 
 void wan_conv_begin(Exec *exec, WanConv *conv, WanStream stream);
 void wan_block_begin(Exec *exec, WanBlock *block, WanStream stream);
+void wan_middle_begin(Exec *exec, WanMiddle *middle, WanStream stream);
 
 Tensor wan_new_frame(Exec *exec, Tensor like, int64_t channels);
 Tensor wan_as_rows(Tensor dense_frame);
+/* The pixels of a [height, width, channels] picture at (dy, dx) in each square of that side. */
+Tensor wan_phase(Tensor picture, int side, int dy, int dx);
+int64_t wan_common_divisor(int64_t a, int64_t b);
 
-/* An output twice the size of the input means nearest-neighbour upsampling first. */
+/* An output twice the size of the input means nearest-neighbour upsampling first, and one of half its size a stride of 2. */
 void wan_conv(Exec *exec, WanConv *conv, Tensor in, Tensor out, Tensor residual);
+/* Takes a frame into the history without giving an output. */
+void wan_conv_remember(Exec *exec, WanConv *conv, Tensor in);
 void wan_norm(Exec *exec, Vector weight, Activation activation, Tensor in, Tensor out);
 /* Works in place, unless the width changes: then the result is a new tensor in the arena. */
 Tensor wan_block(Exec *exec, WanBlock *block, Tensor x);
-void wan_attention(Exec *exec, WanAttention *attention, Tensor x);
+/* In place. */
+void wan_middle(Exec *exec, WanMiddle *middle, Tensor x);

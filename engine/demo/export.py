@@ -45,7 +45,7 @@ def write_unquantized(pipe: Cosmos3OmniPipeline, folder: Path) -> None:
         write_tensors(path, {name: tensor.to(torch.bfloat16) for name, tensor in load_file(path).items()})
     form = Format()
     size = {"width": form.width, "height": form.height, "fps": form.fps, "num_frames": form.frames}
-    defaults = {**size, "steps": STEPS, "guidance": GUIDANCE}
+    defaults = {**size, "steps": STEPS, "guidance": GUIDANCE, "control_guidance": 1.0, "window": form.frames}
     write_json(folder / "nvfp4.json", {"version": 1, "defaults": defaults, "known_words": list(KNOWN_WORDS)})
 
 

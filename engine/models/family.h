@@ -29,8 +29,13 @@ typedef struct {
                      GError **error);
     void (*close)(void *model);
 
-    /* Checks a request whose size, length, steps and guidance are set, and settles its schedule and shift. */
-    void *(*prepare)(const void *model, Nvfp4Request *request, GError **error);
+    /* Checks a request whose shared settings have passed, and settles its schedule and shift. Its frames are 0 only
+     * with a control. The request outlives the clip. */
+    void *(*prepare)(void *model, Nvfp4Request *request, GError **error);
+    /* Adds the family's own settings, with defaults filled in. */
+    void (*record)(const void *clip, JsonObject *settings);
+    /* What `generate` allocates on the host, beside the arena. */
+    guint64 (*host_memory)(const void *clip);
     Program generate;
     void (*free_clip)(void *clip);
 } Family;

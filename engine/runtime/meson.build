@@ -1,9 +1,12 @@
 engine_sources += files(
+  'chain.c',
   'context.c',
   'devices.c',
   'error.c',
   'exec.c',
+  'fit.c',
   'gpus.c',
+  'input.c',
   'options.c',
   'output.c',
   'request.c',

@@ -55,5 +55,63 @@ void output_frame(Exec *exec, int index, Tensor picture)
         call(exec, exec->request->take, &frame);
     }
     exec_release(exec, mark);
-    exec_progress(exec, index + 1);
+}
+
+void output_preview(Exec *exec, int step, int steps, int frames_apart, int count, Tensor pictures)
+{
+    guint64 mark = exec_mark(exec);
+    Tensor bytes = exec_tensor(exec, TYPE_U8, SHAPE(pictures.shape[0], 3 * pictures.shape[1]));
+    exec_run(exec, &(Op){OP_PIXELS, .pixels = {pictures, {bytes}, PIXELS_RGB}});
+    const guint8 *pixels = exec_read(exec, bytes);
+    if (pixels && exec_ok(exec)) /* a cancel leaves operations unfinished */
+        exec->request->preview(&(Nvfp4Preview){step, steps, count, frames_apart, (int)pictures.shape[1],
+                                               (int)pictures.shape[0] / count, pixels, bytes.shape[1]},
+                               exec->request->preview_data);
+    if (pixels)
+        exec_read_done(exec, bytes);
+    exec_release(exec, mark);
+}
+
+static int64_t samples_in(const Nvfp4Request *request, int rate, int frames)
+{
+    return (int64_t)(__extension__(__int128) frames * rate * request->rate_denominator / request->rate_numerator);
+}
+
+SoundSpan sound_span(const Nvfp4Request *request, int rate, int channels, int skipped_frames, int first_frame,
+                     int frames)
+{
+    int64_t first = samples_in(request, rate, first_frame);
+    return (SoundSpan){rate, channels, samples_in(request, rate, skipped_frames), first,
+                       .count = samples_in(request, rate, first_frame + frames) - first};
+}
+
+/* Sends the span's next samples, or silence for NULL. */
+static void send_sound(Exec *exec, SoundSpan *span, const float *samples, int64_t count)
+{
+    enum { PIECE = 8192, FADES_PER_SECOND = 200 };
+    float piece[PIECE], fade = MAX((float)span->rate / FADES_PER_SECOND, 1);
+    for (int64_t end = MIN(span->sent + count, span->count); span->sent < end && exec_running(exec);) {
+        Nvfp4Sound sound = {span->rate, span->channels, span->first + span->sent,
+                            MIN(end - span->sent, PIECE / span->channels), piece};
+        for (float *out = piece; out < piece + sound.count * span->channels; span->sent++) {
+            float rising = span->fade_in ? (float)span->sent / fade : 1;
+            float falling = span->fade_out ? (float)(span->count - 1 - span->sent) / fade : 1;
+            for (int c = 0; c < span->channels; c++)
+                *out++ = samples ? MIN(MIN(rising, falling), 1) * *samples++ : 0;
+        }
+        if (!exec->request->sound(&sound, exec->request->sound_data))
+            g_set_error_literal(&exec->error, G_IO_ERROR, G_IO_ERROR_CANCELLED, "The application wants no more sound.");
+    }
+}
+
+void output_sound(Exec *exec, int64_t first, int64_t count, const float *samples, void *data)
+{
+    SoundSpan *span = data;
+    int64_t skipped = CLAMP(span->skipped - first, 0, count);
+    send_sound(exec, span, samples + skipped * span->channels, count - skipped);
+}
+
+void output_sound_finish(Exec *exec, SoundSpan *span)
+{
+    send_sound(exec, span, NULL, span->count);
 }

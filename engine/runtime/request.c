@@ -13,6 +13,21 @@ Nvfp4Request *nvfp4_request_new(void)
     return request_copy(&(Nvfp4Request){.prompt = "", .negative_prompt = "", .guidance = -1});
 }
 
+static void free_input(gpointer data)
+{
+    Nvfp4Input *input = data;
+    g_free(input->kind);
+    g_free(input);
+}
+
+static Nvfp4Input *append_input(Nvfp4Request *request, const Nvfp4Input *input)
+{
+    Nvfp4Input *copy = g_memdup2(input, sizeof *input);
+    copy->kind = g_strdup(input->kind);
+    g_ptr_array_add(request->inputs, copy);
+    return copy;
+}
+
 Nvfp4Request *request_copy(const Nvfp4Request *request)
 {
     Nvfp4Request *copy = g_memdup2(request, sizeof *request);
@@ -21,6 +36,10 @@ Nvfp4Request *request_copy(const Nvfp4Request *request)
     copy->device = g_strdup(request->device);
     copy->memory_limit = g_strdup(request->memory_limit);
     copy->options = g_strdup(request->options);
+    copy->chain = request->chain ? nvfp4_chain_ref(request->chain) : NULL;
+    copy->inputs = g_ptr_array_new_with_free_func(free_input);
+    for (guint i = 0; request->inputs && i < request->inputs->len; i++)
+        append_input(copy, request->inputs->pdata[i]);
     return copy;
 }
 
@@ -33,6 +52,8 @@ void nvfp4_request_free(Nvfp4Request *request)
     g_free(request->device);
     g_free(request->memory_limit);
     g_free(request->options);
+    g_clear_pointer(&request->chain, nvfp4_chain_unref);
+    g_ptr_array_unref(request->inputs);
     g_free(request);
 }
 
@@ -45,6 +66,16 @@ void request_notify(const Nvfp4Request *request, Nvfp4Notice level, const char *
     g_autofree char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     request->notice(level, text, request->notice_data);
+}
+
+const Nvfp4Input *request_find_input(const Nvfp4Request *request, Nvfp4Role role)
+{
+    for (guint i = 0; i < request->inputs->len; i++) {
+        const Nvfp4Input *input = request->inputs->pdata[i];
+        if (input->role == role)
+            return input;
+    }
+    return NULL;
 }
 
 char *nvfp4_read_prompt(const char *path, GError **error)
@@ -151,4 +182,49 @@ void nvfp4_request_set_notice_func(Nvfp4Request *request, Nvfp4NoticeFunc func, 
 {
     request->notice = func;
     request->notice_data = user_data;
+}
+
+void nvfp4_request_set_held_memory(Nvfp4Request *request, guint64 bytes)
+{
+    request->held_memory = MIN(bytes, G_MAXUINT64 / 4); /* so that sums cannot wrap */
+}
+
+Nvfp4Input *nvfp4_request_add_input(Nvfp4Request *request, Nvfp4Role role, Nvfp4PullFunc pull, gpointer user_data)
+{
+    g_return_val_if_fail(request && pull, NULL);
+    return append_input(request, &(Nvfp4Input){role, NULL, 1, pull, user_data});
+}
+
+void nvfp4_input_set_kind(Nvfp4Input *input, const char *kind)
+{
+    g_free(input->kind);
+    input->kind = kind && *kind ? g_ascii_strdown(kind, -1) : NULL;
+}
+
+void nvfp4_input_set_weight(Nvfp4Input *input, double weight)
+{
+    input->weight = weight;
+}
+
+void nvfp4_request_set_task(Nvfp4Request *request, Nvfp4Task task)
+{
+    request->task = task;
+}
+
+void nvfp4_request_set_chain(Nvfp4Request *request, Nvfp4Chain *chain)
+{
+    G_GNUC_UNUSED g_autoptr(Nvfp4Chain) old = request->chain;
+    request->chain = chain ? nvfp4_chain_ref(chain) : NULL;
+}
+
+void nvfp4_request_set_sound_func(Nvfp4Request *request, Nvfp4SoundFunc func, gpointer user_data)
+{
+    request->sound = func;
+    request->sound_data = user_data;
+}
+
+void nvfp4_request_set_preview_func(Nvfp4Request *request, Nvfp4PreviewFunc func, gpointer user_data)
+{
+    request->preview = func;
+    request->preview_data = user_data;
 }

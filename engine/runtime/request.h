@@ -4,7 +4,15 @@
 
 #include "layouts/overrides.h"
 
-enum { MAX_PROMPT_BYTES = 1 << 20 };
+enum { MAX_PROMPT_BYTES = 1 << 20, ROLE_COUNT = NVFP4_ROLE_CONTROL + 1 };
+
+struct Nvfp4Input {
+    Nvfp4Role role;
+    char *kind;
+    double weight;
+    Nvfp4PullFunc pull;
+    gpointer data;
+};
 
 struct Nvfp4Request {
     char *prompt, *negative_prompt; /* never NULL */
@@ -17,10 +25,22 @@ struct Nvfp4Request {
     Nvfp4Schedule schedule;
     Nvfp4Precision precision;
     LayoutOverrides layout; /* from `options` */
+    struct {
+        gboolean frames, steps, guidance;
+    } defaulted; /* a family may have other defaults for some inputs */
+    guint64 held_memory;
+
+    GPtrArray *inputs;
+    Nvfp4Task task;
+    Nvfp4Chain *chain;
 
     Nvfp4Format format;
     Nvfp4FrameFunc lend, take;
     gpointer output_data;
+    Nvfp4SoundFunc sound;
+    gpointer sound_data;
+    Nvfp4PreviewFunc preview;
+    gpointer preview_data;
     Nvfp4ProgressFunc progress;
     gpointer progress_data;
     Nvfp4NoticeFunc notice;
@@ -29,6 +49,13 @@ struct Nvfp4Request {
 
 Nvfp4Request *request_copy(const Nvfp4Request *request);
 void request_notify(const Nvfp4Request *request, Nvfp4Notice level, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* The first, or NULL. */
+const Nvfp4Input *request_find_input(const Nvfp4Request *request, Nvfp4Role role);
+
+static inline const char *role_name(Nvfp4Role role)
+{
+    return role == NVFP4_ROLE_INIT ? "init" : "control";
+}
 
 static inline double request_fps(const Nvfp4Request *request)
 {

@@ -91,8 +91,3 @@ void sampler_step(Exec *exec, Sampler *sampler, int step, Tensor velocity)
     estimates[1] = estimates[0];
     estimates[0] = spent;
 }
-
-void guide(Exec *exec, Tensor conditional, Tensor unconditional, double guidance)
-{
-    RUN(exec, combine, conditional, {{(float)guidance, conditional}, {(float)(1 - guidance), unconditional}});
-}

@@ -22,6 +22,3 @@ typedef struct {
 /* Takes its tensors from the arena. */
 Sampler sampler_begin(Exec *exec, Solver solver, const Schedule *schedule, Noise *noise, Tensor latents);
 void sampler_step(Exec *exec, Sampler *sampler, int step, Tensor velocity);
-
-/* Classifier-free guidance, into `conditional`. */
-void guide(Exec *exec, Tensor conditional, Tensor unconditional, double guidance);

@@ -1,4 +1,6 @@
-engine_test_support = static_library('engine-support', 'support.c', 'parity.c', dependencies: engine_internal_dep)
+engine_test_support = static_library('engine-support', 'parity.c', 'sources.c', 'support.c',
+  dependencies: engine_internal_dep,
+)
 engine_test_dep = declare_dependency(
   link_with: engine_test_support,
   include_directories: '.',
@@ -6,7 +8,7 @@ engine_test_dep = declare_dependency(
 )
 
 engine_tests = {}
-foreach name : ['cosmos3', 'files', 'jobs', 'requests', 'sampling']
+foreach name : ['cosmos3', 'cosmos3_inputs', 'files', 'jobs', 'requests', 'sampling']
   engine_tests += {name: executable('test-' + name, f'test_@name@.c', dependencies: engine_test_dep)}
   test('engine-' + name, engine_tests[name], env: test_env, protocol: 'tap', suite: 'engine', timeout: 600)
 endforeach

@@ -1,10 +1,9 @@
 /* Each stage of Cosmos3, and the whole, against what diffusers made in F32. */
-#include <math.h>
-
 #include "codecs/wan.h"
 #include "models/cosmos3/prompt.h"
 #include "models/cosmos3/transformer.h"
 #include "parity.h"
+#include "sources.h"
 
 static JsonObject *cases;
 
@@ -118,12 +117,15 @@ static Tensor predict(Exec *exec, Case *c, Tensor latents)
 {
     gsize size;
     const void *ids = safetensors_tensor(&c->waypoints, "ids", &size);
-    Branch branch = {.ids = g_array_append_vals(g_array_new(FALSE, FALSE, 4), ids, size / 4)};
-    cosmos3_encode_text(exec, c->transformer, &branch, 1);
-    cosmos3_place_video(exec, &c->config, &c->video, &branch);
+    Prompt prompt = {.ids = g_array_append_vals(g_array_new(FALSE, FALSE, 4), ids, size / 4)};
+    Sequence sequence = {c->video, .latents = latents};
+    Branch branch = {.prompt = &prompt};
+    cosmos3_encode_text(exec, c->transformer, &prompt, 1);
+    cosmos3_place_tokens(exec, &c->config, &sequence, &prompt);
+    cosmos3_begin_branch(exec, &sequence, &branch);
     Tensor time = cosmos3_embed_timesteps(exec, c->transformer, waypoint(c, "timestep"), 1);
-    cosmos3_predict(exec, c->transformer, latents, time, &branch, 1);
-    g_array_unref(branch.ids);
+    cosmos3_predict(exec, c->transformer, &sequence, time, &branch, 1);
+    g_array_unref(prompt.ids);
     return branch.velocity;
 }
 
@@ -147,7 +149,7 @@ static void check_transformer(Case *c, Program pass)
 {
     g_autofree char *folder = subfolder(c, "transformer");
     c->checkpoint = checkpoint_open(&c->files, folder, NULL);
-    c->transformer = cosmos3_transformer_new(&c->config, c->checkpoint, &(LayoutOverrides){0}, NULL);
+    c->transformer = cosmos3_transformer_new(&c->config, c->checkpoint, &(LayoutOverrides){0}, 0, NULL);
     run_on_device(pass, c);
     assert_matches(c, "velocity", "bf16_velocity_error");
 }
@@ -166,9 +168,7 @@ static void test_many_tokens(Case *c, G_GNUC_UNUSED gconstpointer name)
     check_transformer(c, sampled_pass);
 }
 
-static GArray *pictures;
-
-static void keep_picture(Exec *exec, G_GNUC_UNUSED int index, Tensor picture)
+static void keep_picture(Exec *exec, G_GNUC_UNUSED int index, Tensor picture, void *pictures)
 {
     download(exec, picture, pictures);
 }
@@ -177,7 +177,7 @@ static void decode(Exec *exec, void *data)
 {
     Case *c = data;
     Tensor latents = upload_latents(exec, c, "latents");
-    wan_decoder_begin(exec, c->decoder, c->video.height, c->video.width, number(c, "frames"), keep_picture);
+    wan_decoder_begin(exec, c->decoder, c->video.height, c->video.width, number(c, "frames"), keep_picture, c->result);
     for (int64_t frame = 0; frame < c->video.frames; frame++)
         wan_decoder_push(exec, c->decoder, tensor_at(latents, frame));
     wan_decoder_finish(exec, c->decoder);
@@ -188,7 +188,7 @@ static void test_vae(Case *c, G_GNUC_UNUSED gconstpointer name)
     g_autofree char *folder = subfolder(c, "vae");
     c->checkpoint = checkpoint_open(&c->files, folder, NULL);
     c->decoder = wan_decoder_new(&c->vae, c->checkpoint, NULL);
-    pictures = c->result;
+    GArray *pictures = c->result;
     run_on_device(decode, c);
     for (guint i = 0; i < pictures->len; i++)
         g_array_index(pictures, float, i) = CLAMP(g_array_index(pictures, float, i), -1, 1);
@@ -216,17 +216,7 @@ static double worst_frame_db(const Case *c, Nvfp4Precision precision)
     gsize size;
     const guint8 *want = safetensors_tensor(&c->waypoints, "frames", &size), *got = g_bytes_get_data(frames, NULL);
     g_assert_cmpuint(g_bytes_get_size(frames), ==, size);
-    gsize frame_size = size / number(c, "frames");
-    double worst = 0;
-    for (gsize first = 0; first < size; first += frame_size) {
-        double squares = 0;
-        for (gsize i = first; i < first + frame_size; i++)
-            squares += (got[i] - want[i]) * (got[i] - want[i]);
-        worst = MAX(worst, squares / (double)frame_size);
-    }
-    double db = 10 * log10(255 * 255 / worst);
-    g_test_message("worst frame %.1f dB", db);
-    return db;
+    return worst_db(got, want, size, size / number(c, "frames"));
 }
 
 static void test_pipeline(Case *c, G_GNUC_UNUSED gconstpointer name)

@@ -54,6 +54,12 @@ typedef struct Nvfp4Model Nvfp4Model;
 
 typedef enum { NVFP4_COMPONENT_TOKENIZER, NVFP4_COMPONENT_VAE } Nvfp4Component;
 
+/* What pictures are given for. */
+typedef enum {
+    NVFP4_ROLE_INIT,    /* an image to start from, or a video to continue */
+    NVFP4_ROLE_CONTROL, /* a video whose frame i guides frame i of the clip */
+} Nvfp4Role;
+
 typedef struct {
     const char *family;
     const char *path;
@@ -61,6 +67,10 @@ typedef struct {
     int size_multiple;              /* width and height are multiples of this, */
     int max_size;                   /* up to this */
     int max_frames;
+    guint roles;                      /* bit 1 << role for each kind of input that the model takes */
+    const char *const *control_kinds; /* such as "edge"; ends with NULL */
+    int init_frames; /* how many frames of an init video a clip starts with */
+    int sound_rate, sound_channels;   /* 0 if the model makes no sound */
 } Nvfp4Description;
 
 /* `name` is a folder, or "demo". NULL means $NVFP4_MODEL, or else the bundled demo. Touches no file. */
@@ -111,12 +121,13 @@ typedef gboolean (*Nvfp4FrameFunc)(Nvfp4Frame *frame, gpointer user_data);
 typedef enum {
     NVFP4_PHASE_DOWNLOAD,
     NVFP4_PHASE_LOAD,
-    NVFP4_PHASE_ENCODE,  /* counts layers of the text tower */
+    NVFP4_PHASE_ENCODE,  /* counts layers of the text tower, then input pictures */
     NVFP4_PHASE_DENOISE, /* counts steps */
     NVFP4_PHASE_DECODE,  /* counts frames */
 } Nvfp4Phase;
 
-/* Each phase reports 0 of `total` as it starts. `eta` is the seconds left in this phase, or negative if unknown. */
+/* Each phase reports 0 of `total` as it starts. `eta` is the seconds left in this phase, or negative if unknown.
+ * A clip longer than the model's window goes through the last three phases once for each window. */
 typedef void (*Nvfp4ProgressFunc)(Nvfp4Phase phase, gint64 done, gint64 total, double eta, gpointer user_data);
 
 typedef enum { NVFP4_NOTICE_INFO, NVFP4_NOTICE_WARNING } Nvfp4Notice;
@@ -154,6 +165,94 @@ NVFP4_API void nvfp4_request_set_output(Nvfp4Request *request, Nvfp4Format forma
                                         Nvfp4FrameFunc take, gpointer user_data);
 NVFP4_API void nvfp4_request_set_progress_func(Nvfp4Request *request, Nvfp4ProgressFunc func, gpointer user_data);
 NVFP4_API void nvfp4_request_set_notice_func(Nvfp4Request *request, Nvfp4NoticeFunc func, gpointer user_data);
+/* Bytes of host memory that the caller will hold while the job runs, such as a queue of frames. The plan counts them.
+ */
+NVFP4_API void nvfp4_request_set_held_memory(Nvfp4Request *request, guint64 bytes);
+
+/* Inputs. nvfp4_job_generate() pulls their pictures one at a time, and only as many as it needs, so an input may be
+ * endless. It pulls a whole window of each control, in step with the others, before it makes that window's frames.
+ *
+ * With a control, frames=0 means as many frames as the control has. If a control ends before the others, or before the
+ * frames that were asked for, the clip ends with it and there is a warning. An input without any picture is an error.
+ */
+
+typedef struct Nvfp4Input Nvfp4Input;
+
+/* Packed 8-bit RGB in full range, of any size up to 32768 on a side. The size may change between pictures. */
+typedef struct {
+    int index; /* counts this input's pictures from 0; the rest is the caller's to set */
+    int width, height;
+    const guint8 *pixels; /* valid until the library next calls back, or returns */
+    gsize stride;         /* in bytes */
+} Nvfp4Picture;
+
+typedef enum {
+    NVFP4_PULL_PICTURE,
+    NVFP4_PULL_ENDED, /* there are no more; this input is not asked again */
+    NVFP4_PULL_STOP,  /* ends the job with G_IO_ERROR_CANCELLED */
+} Nvfp4Pull;
+
+/* It may block. Cancelling does not wake it: that is for the caller to do. */
+typedef Nvfp4Pull (*Nvfp4PullFunc)(Nvfp4Picture *picture, gpointer user_data);
+
+/* What the init input is for. */
+typedef enum {
+    NVFP4_TASK_AUTO,     /* a single picture is the clip's first frame, and several are a video to continue */
+    NVFP4_TASK_CONTINUE, /* the clip starts with a few frames of the video, and goes on from them */
+    NVFP4_TASK_EDIT,
+} Nvfp4Task;
+
+/* The request owns the result. */
+NVFP4_API Nvfp4Input *nvfp4_request_add_input(Nvfp4Request *request, Nvfp4Role role, Nvfp4PullFunc pull,
+                                              gpointer user_data);
+/* A control needs one of the description's `control_kinds`. */
+NVFP4_API void nvfp4_input_set_kind(Nvfp4Input *input, const char *kind);
+/* How strongly a control acts: from 0, not at all, to 2. The default is 1. */
+NVFP4_API void nvfp4_input_set_weight(Nvfp4Input *input, double weight);
+NVFP4_API void nvfp4_request_set_task(Nvfp4Request *request, Nvfp4Task task);
+
+/* A chain lets each clip go on from the one before. It holds the last frames of the latest clip that was completed
+ * with it. A job that is made with it after that starts where they end, without repeating them, unless it has an init
+ * input. A failed or cancelled job leaves the chain as it was. A chain may be shared between threads. */
+
+typedef struct Nvfp4Chain Nvfp4Chain;
+
+NVFP4_API Nvfp4Chain *nvfp4_chain_new(void);
+NVFP4_API Nvfp4Chain *nvfp4_chain_ref(Nvfp4Chain *chain);
+NVFP4_API void nvfp4_chain_unref(Nvfp4Chain *chain);
+/* Takes a reference. NULL, the default, makes a clip that stands alone. */
+NVFP4_API void nvfp4_request_set_chain(Nvfp4Request *request, Nvfp4Chain *chain);
+
+/* Sound comes in pieces, in order, each before the frames that it belongs to. In all, a clip of n frames has
+ * n * rate / framerate samples for each channel, rounded down. */
+
+typedef struct {
+    int rate, channels;
+    guint64 first, count; /* in samples for each channel, from the start of the clip */
+    const float *samples; /* interleaved, from -1 to 1; valid during the call */
+} Nvfp4Sound;
+
+/* Returning FALSE ends the job with G_IO_ERROR_CANCELLED. */
+typedef gboolean (*Nvfp4SoundFunc)(const Nvfp4Sound *sound, gpointer user_data);
+
+/* Setting a function turns sound on, which changes the frames too. */
+NVFP4_API void nvfp4_request_set_sound_func(Nvfp4Request *request, Nvfp4SoundFunc func, gpointer user_data);
+
+/* After each step, a rough and small estimate of the clip, or of the window of it that is being made. */
+
+typedef struct {
+    int step, steps;      /* from 1 to `steps` */
+    int pictures;         /* in order of time, */
+    int frames_apart;     /* and this many of the clip's frames apart */
+    int width, height;    /* the same for a whole job */
+    const guint8 *pixels; /* packed RGB, valid during the call; row y of picture p is at (p * height + y) * stride */
+    gsize stride;
+} Nvfp4Preview;
+
+typedef void (*Nvfp4PreviewFunc)(const Nvfp4Preview *preview, gpointer user_data);
+
+/* Previews do not change the frames. */
+NVFP4_API void nvfp4_request_set_preview_func(Nvfp4Request *request, Nvfp4PreviewFunc func, gpointer user_data);
 
 /* Reads a UTF-8 file as one prompt: no BOM, LF line ends, no blank space around it. Free the result with g_free(). */
 NVFP4_API char *nvfp4_read_prompt(const char *path, GError **error);
@@ -193,6 +292,7 @@ NVFP4_API gboolean nvfp4_check(Nvfp4Context *context, const char *device, Nvfp4C
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Context, nvfp4_context_unref)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Model, nvfp4_model_unref)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Request, nvfp4_request_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Chain, nvfp4_chain_unref)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Nvfp4Job, nvfp4_job_free)
 
 G_END_DECLS

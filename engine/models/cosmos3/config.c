@@ -58,6 +58,23 @@ gboolean cosmos3_config_read(Cosmos3Config *cosmos, const char *transformer_fold
     cosmos->modality_margin = config_int(&config, "unified_3d_mrope_temporal_modality_margin", 15000, 0, 1 << 22);
     cosmos->base_fps = config_number(&config, "base_fps", 24, 1, 1000);
     cosmos->timestep_scale = config_number(&config, "timestep_scale", 0.001, 1e-9, 1000);
+    if (config_flag(&config, "sound_gen", FALSE)) {
+        cosmos->sound_channels = config_int(&config, "sound_dim", 0, 1, 1024);
+        cosmos->sound_fps = config_number(&config, "sound_latent_fps", 25, 1e-3, 1e6);
+    }
+    if (config_flag(&config, "action_gen", FALSE)) {
+        cosmos->action_width = config_int(&config, "action_dim", 0, 1, 1024);
+        cosmos->action_domains = config_int(&config, "num_embodiment_domains", 32, 1, 1024);
+    }
+    return config_close(&config, error);
+}
+
+gboolean cosmos3_defaults_read(Cosmos3Defaults *defaults, const char *folder, GError **error)
+{
+    Config config = config_open_optional(folder, "nvfp4.json"), section = config_section(&config, "defaults");
+    defaults->window = config_int(&section, "window", 0, MIN_WINDOW, MAX_WINDOW);
+    defaults->control_guidance = config_number(&section, "control_guidance", -1, 0, MAX_CONTROL_GUIDANCE);
+    defaults->has_guidance = config_number(&section, "guidance", -1, -G_MAXDOUBLE, G_MAXDOUBLE) >= 0;
     return config_close(&config, error);
 }
 
@@ -146,12 +163,16 @@ static gboolean distilled_schedule(Schedule *schedule, const Cosmos3Sampling *sa
     return TRUE;
 }
 
-gboolean cosmos3_schedule(Schedule *schedule, const Cosmos3Sampling *sampling, Nvfp4Request *request, GError **error)
+gboolean cosmos3_schedule(Schedule *schedule, const Cosmos3Sampling *sampling, Nvfp4Request *request, gboolean transfer,
+                          GError **error)
 {
     if (sampling->distilled_steps)
         return distilled_schedule(schedule, sampling, request, error);
-    if (request->schedule == NVFP4_SCHEDULE_AUTO)
+    if (request->schedule == NVFP4_SCHEDULE_AUTO) {
         request->schedule = request->shift != 0 ? sampling->shifted_schedule : sampling->schedule;
+        if (transfer && request->schedule == NVFP4_SCHEDULE_NATIVE) /* the reference's transfer never takes it */
+            request->schedule = NVFP4_SCHEDULE_FLOW;
+    }
     int steps = (int)request->steps;
     if (request->schedule == NVFP4_SCHEDULE_KARRAS) {
         schedule_karras(schedule, steps, sampling->train_steps, sampling->sigma_min, sampling->sigma_max);

@@ -13,7 +13,10 @@ typedef struct {
     gboolean shared_key_norm; /* it does not, but the keys that it shares with video tokens have a norm of their own */
     gboolean time_follows_fps, space_starts_at_zero;
     double base_fps, timestep_scale;
-    int modality_margin; /* the gap in position between the text and the video */
+    int modality_margin;              /* the gap in position between the text and the video */
+    int sound_channels;               /* of its latents; 0 without sound */
+    double sound_fps;                 /* its latents in a second */
+    int action_width, action_domains; /* the first is 0 without actions */
 } Cosmos3Config;
 
 enum { MAX_DISTILLED_STEPS = 64 };
@@ -30,8 +33,19 @@ typedef struct {
     double distilled_sigmas[MAX_DISTILLED_STEPS];
 } Cosmos3Sampling;
 
+enum { MIN_WINDOW = 2, MAX_WINDOW = 4096, MAX_CONTROL_GUIDANCE = 100 };
+
+/* What the folder's nvfp4.json says of this family's own settings. */
+typedef struct {
+    int window;              /* 0 if it gives none */
+    double control_guidance; /* negative if it gives none */
+    gboolean has_guidance;   /* which then holds with a control too */
+} Cosmos3Defaults;
+
+gboolean cosmos3_defaults_read(Cosmos3Defaults *defaults, const char *folder, GError **error);
 gboolean cosmos3_config_read(Cosmos3Config *cosmos, const char *transformer_folder, GError **error);
 gboolean cosmos3_sampling_read(Cosmos3Sampling *sampling, const char *folder, Config *index, gboolean is_edge,
                                GError **error);
 /* Settles the request's schedule and shift, and refuses what a distilled model cannot do. */
-gboolean cosmos3_schedule(Schedule *schedule, const Cosmos3Sampling *sampling, Nvfp4Request *request, GError **error);
+gboolean cosmos3_schedule(Schedule *schedule, const Cosmos3Sampling *sampling, Nvfp4Request *request, gboolean transfer,
+                          GError **error);

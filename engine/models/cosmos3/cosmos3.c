@@ -1,40 +1,16 @@
-/* The recipe: from a folder and a request to frames. */
+/* The family: what a folder holds, and what it can do. */
 #include "models/cosmos3/cosmos3.h"
 
-#include "codecs/wan.h"
-#include "models/cosmos3/prompt.h"
-#include "models/cosmos3/transformer.h"
+#include "models/cosmos3/feed.h"
+#include "models/cosmos3/recipe.h"
 #include "runtime/error.h"
-#include "runtime/options.h"
-#include "runtime/output.h"
-
-enum { MAX_VIDEO_TOKENS = 1 << 20 }; /* 1280 x 720 x 189 has 44,160 */
-
-typedef struct {
-    char *transformer_folder, *vae_folder, *tokenizer_folder;
-    Cosmos3Config config;
-    Cosmos3Sampling sampling;
-    WanConfig vae_config;
-    Checkpoint *transformer, *vae;
-    Tokenizer *tokenizer;
-} Model;
-
-typedef struct {
-    const Model *model;
-    Cosmos3Transformer *transformer;
-    WanDecoder *decoder;
-    VideoShape video;
-    Schedule schedule;
-    Branch branches[MAX_BRANCHES]; /* the prompt's, then the negative prompt's */
-    int branch_count;
-} Clip;
 
 static gboolean claims(const char *class_name)
 {
     return g_str_has_prefix(class_name, "Cosmos3");
 }
 
-static void unload_model(Model *model)
+static void unload_model(Cosmos3Model *model)
 {
     g_clear_pointer(&model->tokenizer, tokenizer_free);
     g_clear_pointer(&model->vae, checkpoint_free);
@@ -43,8 +19,10 @@ static void unload_model(Model *model)
 
 static void close_model(void *data)
 {
-    Model *model = data;
+    Cosmos3Model *model = data;
     unload_model(model);
+    g_free(model->preview_map);
+    g_free(model->sound_folder);
     g_free(model->tokenizer_folder);
     g_free(model->vae_folder);
     g_free(model->transformer_folder);
@@ -65,10 +43,11 @@ static char *transformer_folder(const char *folder)
     return g_file_test(nested, G_FILE_TEST_IS_DIR) ? g_steal_pointer(&nested) : g_steal_pointer(&outer);
 }
 
-static gboolean read_configs(Model *model, const ModelSource *source, GError **error)
+static gboolean read_configs(Cosmos3Model *model, const ModelSource *source, GError **error)
 {
     if (!cosmos3_config_read(&model->config, model->transformer_folder, error) ||
         !cosmos3_sampling_read(&model->sampling, source->folder, source->index, model->config.is_edge, error) ||
+        !cosmos3_defaults_read(&model->defaults, source->folder, error) ||
         !wan_config_read(&model->vae_config, model->vae_folder, error))
         return FALSE;
     return model->config.latent_channels == model->vae_config.latent_channels ||
@@ -77,12 +56,28 @@ static gboolean read_configs(Model *model, const ModelSource *source, GError **e
                 model->vae_folder, model->vae_config.latent_channels, model->config.latent_channels);
 }
 
+/* A fault in the sound's config is reported only to a request for sound. */
+static void describe_inputs(const Cosmos3Model *model, Nvfp4Description *description)
+{
+    static const char *const none[] = {NULL};
+    gboolean distilled = model->sampling.distilled_steps > 0;
+    description->roles = 1 << NVFP4_ROLE_INIT | (distilled ? 0 : 1 << NVFP4_ROLE_CONTROL);
+    description->control_kinds = distilled ? none : cosmos3_control_kinds;
+    description->init_frames = cosmos3_init_frames(model);
+    OobleckConfig sound;
+    if (model->config.sound_channels && !distilled && oobleck_config_read(&sound, model->sound_folder, NULL)) {
+        description->sound_rate = sound.rate;
+        description->sound_channels = sound.channels;
+    }
+}
+
 static void *open_model(const ModelSource *source, ModelInfo *info, GError **error)
 {
-    Model *model = g_new0(Model, 1);
+    Cosmos3Model *model = g_new0(Cosmos3Model, 1);
     model->transformer_folder = transformer_folder(source->folder);
     model->vae_folder = component_folder(source, NVFP4_COMPONENT_VAE, "vae");
     model->tokenizer_folder = component_folder(source, NVFP4_COMPONENT_TOKENIZER, "text_tokenizer");
+    model->sound_folder = g_build_filename(source->folder, "sound_tokenizer", NULL);
     if (!read_configs(model, source, error)) {
         close_model(model);
         return NULL;
@@ -99,149 +94,52 @@ static void *open_model(const ModelSource *source, ModelInfo *info, GError **err
         .steps = distilled_steps ? distilled_steps : 35,
         .guidance = distilled_steps ? 1 : 6,
     };
+    describe_inputs(model, &info->public);
     return model;
-}
-
-static void free_clip(void *data)
-{
-    Clip *clip = data;
-    for (int b = 0; b < MAX_BRANCHES; b++)
-        g_clear_pointer(&clip->branches[b].ids, g_array_unref);
-    g_clear_pointer(&clip->decoder, wan_decoder_free);
-    g_clear_pointer(&clip->transformer, cosmos3_transformer_free);
-    g_free(clip);
-}
-
-static gboolean bind_weights(Clip *clip, const LayoutOverrides *layout, GError **error)
-{
-    const Model *model = clip->model;
-    return (clip->transformer = cosmos3_transformer_new(&model->config, model->transformer, layout, error)) &&
-           (clip->decoder = wan_decoder_new(&model->vae_config, model->vae, error));
-}
-
-static Clip *new_clip(const Model *model)
-{
-    Clip *clip = g_new0(Clip, 1);
-    clip->model = model;
-    return clip;
 }
 
 static gboolean load_model(void *data, FileCache *files, const LayoutOverrides *layout, GCancellable *cancellable,
                            GError **error)
 {
-    Model *model = data;
+    Cosmos3Model *model = data;
     if (model->tokenizer)
         return TRUE;
     /* A trial binding reports bad weights at once, since a real tokenizer takes a second or two to read. */
-    Clip *trial = new_clip(model);
+    model->files = files;
     gboolean loaded = (model->transformer = checkpoint_open(files, model->transformer_folder, error)) &&
                       (model->vae = checkpoint_open(files, model->vae_folder, error)) &&
-                      bind_weights(trial, layout, error) &&
+                      clip_try_weights(model, layout, error) &&
                       (model->tokenizer = tokenizer_load(model->tokenizer_folder, cancellable, error));
-    free_clip(trial);
     if (!loaded)
         unload_model(model);
     return loaded;
 }
 
-static gboolean shape_video(Clip *clip, const Nvfp4Request *request, GError **error)
+static void *prepare_clip(void *model, Nvfp4Request *request, GError **error)
 {
-    const WanConfig *vae = &clip->model->vae_config;
-    clip->video = (VideoShape){wan_latent_frames(vae, (int)request->frames), request->height / vae->space_factor,
-                               request->width / vae->space_factor, vae->time_factor, request_fps(request)};
-    int64_t tokens = cosmos3_token_count(&clip->model->config, &clip->video);
-    return tokens <= MAX_VIDEO_TOKENS ||
-           fail(error, NVFP4_ERROR_BAD_SETTING,
-                "A size of %dx%d with num-frames=%u makes %" G_GINT64_FORMAT
-                " tokens, and the limit is %d. Ask for a smaller or shorter clip.",
-                request->width, request->height, request->frames, tokens, MAX_VIDEO_TOKENS);
+    return clip_new(model, request, error);
 }
 
-static gboolean tokenize_prompts(Clip *clip, const Nvfp4Request *request, GError **error)
+static void record_clip(const void *data, JsonObject *settings)
 {
-    const Model *model = clip->model;
-    PromptStyle style = {
-        .width = request->width,
-        .height = request->height,
-        .frames = (int)(clip->video.frames - 1) * clip->video.time_factor + 1,
-        .fps = clip->video.fps,
-        .is_edge = model->config.is_edge,
-        .system_prompt = model->sampling.system_prompt,
-        .clip_sentences = TRUE,
-    };
-    const Option options[] = {
-        {"system-prompt", .flag = &style.system_prompt}, {"clip-sentences", .flag = &style.clip_sentences}, {0}};
-    if (!options_parse(request->options, options, error))
-        return FALSE;
-    clip->branch_count = request->guidance == 1 ? 1 : 2;
-    if (clip->branch_count == 1 && *request->negative_prompt)
-        request_notify(request, NVFP4_NOTICE_WARNING, "With guidance=1, the negative prompt has no effect.");
-    for (int b = 0; b < clip->branch_count; b++) {
-        clip->branches[b].ids = cosmos3_tokenize(model->tokenizer, model->config.vocabulary, &style,
-                                                 b ? request->negative_prompt : request->prompt, b, error);
-        if (!clip->branches[b].ids)
-            return FALSE;
-    }
-    return TRUE;
+    const Clip *clip = data;
+    if (clip->control_count)
+        json_object_set_double_member(settings, "control-guidance", clip->guidance.control_guidance);
+    if (clip->windows.several || clip->windows.padded)
+        json_object_set_int_member(settings, "window", clip->windows.pictures);
+    if (clip->inherited)
+        json_object_set_boolean_member(settings, "continues", TRUE);
 }
 
-static void *prepare_clip(const void *data, Nvfp4Request *request, GError **error)
+static guint64 host_memory(const void *clip)
 {
-    const Model *model = data;
-    Clip *clip = new_clip(model);
-    if (!shape_video(clip, request, error) || !cosmos3_schedule(&clip->schedule, &model->sampling, request, error) ||
-        !tokenize_prompts(clip, request, error) || !bind_weights(clip, &request->layout, error))
-        g_clear_pointer(&clip, free_clip);
-    return clip;
+    return feed_memory(clip);
 }
 
-static void denoise(Exec *exec, Clip *clip, Tensor latents)
+static void free_clip(void *clip)
 {
-    const Schedule *schedule = &clip->schedule;
-    Branch *branches = clip->branches;
-    exec_phase(exec, NVFP4_PHASE_DENOISE, schedule->steps);
-    for (int b = 0; b < clip->branch_count; b++)
-        cosmos3_place_video(exec, &clip->model->config, &clip->video, &branches[b]);
-    Tensor times = cosmos3_embed_timesteps(exec, clip->transformer, schedule->timesteps, schedule->steps);
-    Noise noise = noise_start(exec->request->seed);
-    noise_fill_latents(exec, &noise, latents);
-    Sampler sampler = sampler_begin(exec, clip->model->sampling.solver, schedule, &noise, latents);
-
-    /* From the second on, all steps use memory alike. */
-    int steps = exec->dry ? MIN(schedule->steps, 2) : schedule->steps;
-    for (int step = 0; step < steps && exec_ok(exec); step++) {
-        cosmos3_predict(exec, clip->transformer, latents, tensor_slice(times, 0, step, 1), branches,
-                        clip->branch_count);
-        if (clip->branch_count == 2)
-            guide(exec, branches[0].velocity, branches[1].velocity, exec->request->guidance);
-        sampler_step(exec, &sampler, step, branches[0].velocity);
-        exec_require_finite(exec, latents, "The transformer");
-        exec_progress(exec, step + 1);
-    }
-    noise_clear(&noise);
+    clip_free(clip);
 }
 
-static void generate(Exec *exec, void *data)
-{
-    Clip *clip = data;
-    const Cosmos3Config *config = &clip->model->config;
-    const VideoShape *video = &clip->video;
-
-    exec_phase(exec, NVFP4_PHASE_ENCODE, config->layers);
-    Tensor latents =
-        exec_tensor(exec, TYPE_F32, SHAPE(video->frames, video->height, video->width, config->latent_channels));
-    guint64 mark = exec_mark(exec);
-    cosmos3_encode_text(exec, clip->transformer, clip->branches, clip->branch_count);
-    for (int b = 0; b < clip->branch_count; b++)
-        exec_require_finite(exec, clip->branches[b].text, "The transformer");
-    denoise(exec, clip, latents);
-    exec_release(exec, mark);
-
-    exec_phase(exec, NVFP4_PHASE_DECODE, exec->request->frames);
-    wan_decoder_begin(exec, clip->decoder, video->height, video->width, (int)exec->request->frames, output_frame);
-    for (int64_t frame = 0; frame < video->frames && exec_ok(exec); frame++)
-        wan_decoder_push(exec, clip->decoder, tensor_at(latents, frame));
-    wan_decoder_finish(exec, clip->decoder);
-}
-
-const Family cosmos3_family = {claims, open_model, load_model, close_model, prepare_clip, generate, free_clip};
+const Family cosmos3_family = {claims,      open_model,  load_model,       close_model, prepare_clip,
+                               record_clip, host_memory, cosmos3_generate, free_clip};

@@ -34,7 +34,12 @@ static char *describe_clip(const PromptStyle *style, const char *prompt, gboolea
 static char *wrap_in_chat(const PromptStyle *style, const char *text)
 {
     GString *chat = g_string_new(style->is_edge ? "\n" : "");
-    if (style->system_prompt)
+    if (style->system_prompt && style->transfer)
+        g_string_append(chat,
+                        "<|im_start|>system\nYou are a helpful assistant that generates images or videos following "
+                        "the user's instructions and control signals (edge maps, blur, depth, or "
+                        "segmentation).<|im_end|>\n");
+    else if (style->system_prompt)
         g_string_append_printf(
             chat,
             "<|im_start|>system\nYou are a helpful assistant who will generate %s from a give prompt.<|im_end|>\n",

@@ -11,6 +11,7 @@ typedef struct {
     gboolean is_edge;
     gboolean system_prompt;
     gboolean clip_sentences; /* those that state the length, rate and size */
+    gboolean transfer;       /* which has a system prompt of its own */
 } PromptStyle;
 
 /* Returns gint32 ids, all below `vocabulary`. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "runtime/error.h"
 #include "text/embedding.h"
 
 enum { TIME_FEATURES = 256 };
@@ -11,12 +12,21 @@ typedef struct {
     Vector shared_key_norm;
 } Layer;
 
+/* What each token of a modality has added to it. */
+typedef struct {
+    Vector vector;
+    WeightGroup group;
+} Offset;
+
 struct Cosmos3Transformer {
     const Cosmos3Config *config;
     Table embedding;
     Weight time_in, time_out, patch_in, patch_out;
     Vector norm_out;
     WeightGroup time_group, in_group, out_group;
+    Weight sound_in, sound_out;
+    Table action_in, action_bias; /* a row for each domain */
+    Offset sound_offset, action_offset;
     Layer layers[];
 };
 
@@ -65,10 +75,38 @@ static void bind_layer(Binder *binder, const Cosmos3Config *config, Layer *layer
     decoder_bind(binder, &layer->video, &config->layer, &video_names, FALSE);
 }
 
-Cosmos3Transformer *cosmos3_transformer_new(const Cosmos3Config *config, const Checkpoint *checkpoint,
-                                            const LayoutOverrides *layout, GError **error)
+static void bind_offset(Binder *binder, Offset *offset, const char *name, int64_t width, const char *use)
 {
-    /* The language model's head, and the sound and action heads, have no part in silent video. */
+    /* Some converters drop a head and leave the config as it was. */
+    if (!binder->error && !binder_find(binder, name, ""))
+        fail(&binder->error, NVFP4_ERROR_BAD_SETTING,
+             "This checkpoint cannot be used with %s, as its tensor %s was left out. Use a complete one.", use, name);
+    binder->group = &offset->group;
+    bind_vector(binder, &offset->vector, name, width);
+}
+
+static void bind_heads(Binder *binder, Cosmos3Transformer *t, Heads heads)
+{
+    const Cosmos3Config *config = t->config;
+    int64_t width = config->layer.width;
+    if (heads & HEAD_SOUND) {
+        bind_offset(binder, &t->sound_offset, "audio_modality_embed", width, "sound");
+        binder->group = &t->in_group;
+        bind_linear(binder, &t->sound_in, "audio_proj_in", width, config->sound_channels, TRUE);
+        binder->group = &t->out_group;
+        bind_linear(binder, &t->sound_out, "audio_proj_out", config->sound_channels, width, TRUE);
+    }
+    if (heads & HEAD_ACTIONS) {
+        bind_offset(binder, &t->action_offset, "action_modality_embed", width, "actions");
+        bind_table(binder, &t->action_in, "action_proj_in.fc", config->action_domains, config->action_width * width);
+        bind_table(binder, &t->action_bias, "action_proj_in.bias", config->action_domains, width);
+    }
+}
+
+Cosmos3Transformer *cosmos3_transformer_new(const Cosmos3Config *config, const Checkpoint *checkpoint,
+                                            const LayoutOverrides *layout, Heads heads, GError **error)
+{
+    /* The language model's head has no part in video, and the others only in some clips. */
     static const char *const unused[] = {"lm_head.",         "norm.weight",          "audio_proj_in.",
                                          "audio_proj_out.",  "audio_modality_embed", "action_proj_in.",
                                          "action_proj_out.", "action_modality_embed"};
@@ -88,6 +126,7 @@ Cosmos3Transformer *cosmos3_transformer_new(const Cosmos3Config *config, const C
     binder.group = &t->out_group;
     bind_vector(&binder, &t->norm_out, "norm_moe_gen.weight", width);
     bind_linear(&binder, &t->patch_out, "proj_out", patch_width(config), width, TRUE);
+    bind_heads(&binder, t, heads);
     for (int i = 0; i < config->layers; i++)
         bind_layer(&binder, config, &t->layers[i], i);
     if (!binder_finish(&binder, error))
@@ -104,12 +143,14 @@ void cosmos3_transformer_free(Cosmos3Transformer *t)
     weight_group_clear(&t->time_group);
     weight_group_clear(&t->in_group);
     weight_group_clear(&t->out_group);
+    weight_group_clear(&t->sound_offset.group);
+    weight_group_clear(&t->action_offset.group);
     g_free(t);
 }
 
-static Segment text_of_layer(const Branch *branch, int64_t layer)
+static Segment text_of_layer(const Prompt *prompt, int64_t layer)
 {
-    return (Segment){tensor_at(branch->text, 2 * layer), tensor_at(branch->text, 2 * layer + 1)};
+    return (Segment){tensor_at(prompt->text, 2 * layer), tensor_at(prompt->text, 2 * layer + 1)};
 }
 
 static void run_text_layer(Exec *exec, const Cosmos3Transformer *t, int index, Tensor x, Rope rope, Segment shared)
@@ -129,65 +170,99 @@ static void run_text_layer(Exec *exec, const Cosmos3Transformer *t, int index, T
     exec_release(exec, mark);
 }
 
-void cosmos3_encode_text(Exec *exec, Cosmos3Transformer *t, Branch *branches, int count)
+void cosmos3_encode_text(Exec *exec, Cosmos3Transformer *t, Prompt *prompts, int count)
 {
     const Cosmos3Config *config = t->config;
-    for (Branch *branch = branches; branch < branches + count; branch++)
-        branch->text = exec_activations(exec, SHAPE(2 * (int64_t)config->layers, branch->ids->len,
+    for (Prompt *prompt = prompts; prompt < prompts + count; prompt++)
+        prompt->text = exec_activations(exec, SHAPE(2 * (int64_t)config->layers, prompt->ids->len,
                                                     config->layer.key_heads, config->layer.head_width));
 
     guint64 mark = exec_mark(exec);
-    Tensor x[MAX_BRANCHES]; /* [tokens, width] */
-    Rope rope[MAX_BRANCHES];
-    for (int b = 0; b < count; b++) {
-        x[b] = exec_activations(exec, SHAPE(branches[b].ids->len, config->layer.width));
-        rope[b] = rope_new(exec, &config->rope, branches[b].ids->len, NULL, NULL);
-        embed_tokens(exec, &t->embedding, branches[b].ids, x[b]);
+    Tensor x[MAX_PROMPTS]; /* [tokens, width] */
+    Rope rope[MAX_PROMPTS];
+    for (int p = 0; p < count; p++) {
+        x[p] = exec_activations(exec, SHAPE(prompts[p].ids->len, config->layer.width));
+        rope[p] = rope_new(exec, &config->rope, prompts[p].ids->len, NULL, NULL);
+        embed_tokens(exec, &t->embedding, prompts[p].ids, x[p]);
     }
     for (int i = 0; i < config->layers && exec_ok(exec); i++) {
         exec_use_weights(exec, &t->layers[i].text.group);
-        for (int b = 0; b < count; b++)
-            run_text_layer(exec, t, i, x[b], rope[b], text_of_layer(&branches[b], i));
+        for (int p = 0; p < count; p++)
+            run_text_layer(exec, t, i, x[p], rope[p], text_of_layer(&prompts[p], i));
         exec_leave_weights(exec, &t->layers[i].text.group, WEIGHTS_FINISHED);
         exec_progress(exec, i + 1);
     }
     exec_release(exec, mark);
 }
 
-int64_t cosmos3_token_count(const Cosmos3Config *config, const VideoShape *video)
+static int64_t video_tokens(const Cosmos3Config *config, const VideoShape *video)
 {
     return video->frames * divide_up(video->height, config->patch) * divide_up(video->width, config->patch);
 }
 
+int64_t cosmos3_token_count(const Cosmos3Config *config, const Sequence *sequence)
+{
+    return (sequence->control_count + 1) * video_tokens(config, &sequence->video) + sequence->sound_count +
+           sequence->action_count;
+}
+
+/* Time runs as if the clip had the base rate. */
 typedef struct {
-    int64_t rows, columns;
-    float latent_fps, base_latent_fps; /* time runs as if the clip had the base rate */
+    float rate, base_rate;
+} Pace;
+
+typedef struct {
+    int64_t rows, columns, frames;
+    int64_t first_sound, first_action;
+    Pace video, sound, actions;
     float time_start, space_start;
 } Grid;
 
-static void locate_video_token(const void *data, int64_t token, float position[AXIS_COUNT])
+static void locate_token(const void *data, int64_t token, float position[AXIS_COUNT])
 {
     const Grid *grid = data;
-    int64_t frame = token / grid->columns / grid->rows, row = token / grid->columns % grid->rows;
-    position[AXIS_TIME] = (float)frame / grid->latent_fps * grid->base_latent_fps + grid->time_start;
+    int64_t time = token / grid->columns / grid->rows % grid->frames;
+    int64_t row = token / grid->columns % grid->rows, column = token % grid->columns;
+    Pace pace = grid->video;
+    if (token >= grid->first_sound) {
+        gboolean sound = token < grid->first_action;
+        time = sound ? token - grid->first_sound : token - grid->first_action + 1;
+        pace = sound ? grid->sound : grid->actions;
+        row = column = 0;
+    }
+    position[AXIS_TIME] = (float)time / pace.rate * pace.base_rate + grid->time_start;
     position[AXIS_ROW] = (float)row + grid->space_start;
-    position[AXIS_COLUMN] = (float)(token % grid->columns) + grid->space_start;
+    position[AXIS_COLUMN] = (float)column + grid->space_start;
 }
 
-void cosmos3_place_video(Exec *exec, const Cosmos3Config *config, const VideoShape *video, Branch *branch)
+void cosmos3_place_tokens(Exec *exec, const Cosmos3Config *config, const Sequence *sequence, Prompt *prompt)
 {
-    float start = (float)(branch->ids->len + config->modality_margin);
+    const VideoShape *video = &sequence->video;
+    int64_t tokens = cosmos3_token_count(config, sequence);
+    float start = (float)(prompt->ids->len + config->modality_margin);
+    float base_latent_fps = (float)(config->base_fps / video->time_factor);
     Grid grid = {
         .rows = divide_up(video->height, config->patch),
         .columns = divide_up(video->width, config->patch),
-        .latent_fps = config->time_follows_fps ? (float)(video->fps / video->time_factor) : 1,
-        .base_latent_fps = config->time_follows_fps ? (float)(config->base_fps / video->time_factor) : 1,
+        .frames = video->frames,
+        .first_sound = tokens - sequence->action_count - sequence->sound_count,
+        .first_action = tokens - sequence->action_count,
+        .video = {(float)(video->fps / video->time_factor), base_latent_fps},
+        .sound = {(float)config->sound_fps, (float)config->base_fps},
+        .actions = {(float)video->fps, base_latent_fps},
         .time_start = start,
         .space_start = config->space_starts_at_zero ? 0 : start,
     };
-    branch->rope = rope_new(exec, &config->rope, cosmos3_token_count(config, video), locate_video_token, &grid);
-    branch->velocity =
-        exec_tensor(exec, TYPE_F32, SHAPE(video->frames, video->height, video->width, config->latent_channels));
+    if (!config->time_follows_fps)
+        grid.video = grid.sound = grid.actions = (Pace){1, 1};
+    prompt->rope = rope_new(exec, &config->rope, tokens, locate_token, &grid);
+}
+
+void cosmos3_begin_branch(Exec *exec, const Sequence *sequence, Branch *branch)
+{
+    branch->velocity = exec_tensor(exec, TYPE_F32, sequence->latents.rank, sequence->latents.shape);
+    if (sequence->sound_count)
+        branch->sound_velocity = exec_tensor(exec, TYPE_F32, sequence->sound.rank, sequence->sound.shape);
 }
 
 Tensor cosmos3_embed_timesteps(Exec *exec, Cosmos3Transformer *t, const float *timesteps, int count)
@@ -216,6 +291,51 @@ Tensor cosmos3_embed_timesteps(Exec *exec, Cosmos3Transformer *t, const float *t
     return out;
 }
 
+/* A norm's weight is the one way for a vector of weights into a tensor, and it leaves ones as they are. */
+static Tensor embed_offset(Exec *exec, Offset *offset)
+{
+    Tensor out = exec_tensor(exec, TYPE_F32, SHAPE(1, offset->vector.length));
+    float *ones = exec_write(exec, out);
+    if (ones) {
+        for (int64_t i = 0; i < offset->vector.length; i++)
+            ones[i] = 1;
+        exec_write_done(exec, out);
+    }
+    exec_use_weights(exec, &offset->group);
+    RUN(exec, norm, out, out, .weight = offset->vector);
+    exec_leave_weights(exec, &offset->group, WEIGHTS_FINISHED);
+    return out;
+}
+
+Tensor cosmos3_embed_sound_offset(Exec *exec, Cosmos3Transformer *t)
+{
+    return embed_offset(exec, &t->sound_offset);
+}
+
+static Tensor repeat_row(Tensor row, int64_t count)
+{
+    return tensor_every(row, 0, 0, 0, count);
+}
+
+Tensor cosmos3_embed_actions(Exec *exec, Cosmos3Transformer *t, int domain, Tensor actions)
+{
+    int64_t width = t->config->layer.width, inputs = actions.shape[1];
+    Tensor out = exec_tensor(exec, TYPE_F32, SHAPE(actions.shape[0], width));
+    guint64 mark = exec_mark(exec);
+    g_autoptr(GArray) row = g_array_append_vals(g_array_new(FALSE, FALSE, sizeof domain), &domain, 1);
+    Tensor stored = exec_tensor(exec, TYPE_F32, SHAPE(1, inputs * width)); /* as [inputs, width] */
+    Tensor matrix = exec_tensor(exec, TYPE_F32, SHAPE(width, inputs));
+    Tensor bias = exec_tensor(exec, TYPE_F32, SHAPE(1, width)), offset = embed_offset(exec, &t->action_offset);
+    embed_tokens(exec, &t->action_in, row, stored);
+    embed_tokens(exec, &t->action_bias, row, bias);
+    exec_copy(exec, matrix, tensor_move_axis_last(tensor_reshape(stored, SHAPE(inputs, width)), 0));
+    RUN(exec, combine, bias, {{1, bias}, {1, offset}});
+    Weight weight = {.data = (const void *)matrix.address, .encoding = ENCODING_F32, .rows = width, .columns = inputs};
+    RUN(exec, linear, actions, .projections = {{&weight, out, .residual = repeat_row(bias, out.shape[0])}});
+    exec_release(exec, mark);
+    return out;
+}
+
 typedef enum { INTO_PATCHES, OUT_OF_PATCHES } Direction;
 
 /* Between latents and patches[tokens, (dy, dx, channel)]. Patches may hang over the bottom and right edges. */
@@ -234,53 +354,126 @@ static void move_patches(Exec *exec, int side, Tensor latents, Tensor patches, D
         }
 }
 
-static void embed_latents(Exec *exec, Cosmos3Transformer *t, Tensor latents, Tensor time, Tensor x)
+/* `time` is no tensor for clean latents. */
+static void embed_latents(Exec *exec, const Cosmos3Transformer *t, Tensor latents, Tensor time, Tensor x)
 {
+    if (!x.shape[0])
+        return;
     guint64 mark = exec_mark(exec);
     Tensor patches = exec_activations(exec, SHAPE(x.shape[0], patch_width(t->config)));
     RUN(exec, combine, .out = patches);
     move_patches(exec, t->config->patch, latents, patches, INTO_PATCHES);
-    exec_use_weights(exec, &t->in_group);
-    RUN(exec, linear, patches, .projections = {{&t->patch_in, x, .residual = tensor_every(time, 0, 0, 0, x.shape[0])}});
-    exec_leave_weights(exec, &t->in_group, WEIGHTS_NEEDED_AGAIN);
+    RUN(exec, linear, patches,
+        .projections = {{&t->patch_in, x, .residual = time.rank ? repeat_row(time, x.shape[0]) : time}});
     exec_release(exec, mark);
 }
 
-static void read_velocity(Exec *exec, Cosmos3Transformer *t, Tensor x, Tensor velocity)
+static Tensor sound_rows(Tensor sound)
+{
+    return tensor_reshape(sound, SHAPE(sound.shape[0], sound.shape[3]));
+}
+
+static void embed_sound(Exec *exec, const Cosmos3Transformer *t, const Sequence *sequence, Tensor time, Tensor x)
 {
     guint64 mark = exec_mark(exec);
-    Tensor patches = exec_activations(exec, SHAPE(x.shape[0], patch_width(t->config)));
-    exec_use_weights(exec, &t->out_group);
-    RUN(exec, norm, x, x, t->norm_out, .epsilon = t->config->layer.epsilon);
-    RUN(exec, linear, x, .projections = {{&t->patch_out, .out = patches}});
-    exec_leave_weights(exec, &t->out_group, WEIGHTS_NEEDED_AGAIN);
-    move_patches(exec, t->config->patch, velocity, patches, OUT_OF_PATCHES);
+    Tensor in = exec_activations(exec, SHAPE(x.shape[0], t->config->sound_channels));
+    Tensor added = exec_tensor(exec, TYPE_F32, time.rank, time.shape);
+    exec_copy(exec, in, sound_rows(sequence->sound));
+    RUN(exec, combine, added, {{1, time}, {1, sequence->sound_offset}});
+    RUN(exec, linear, in, .projections = {{&t->sound_in, x, .residual = repeat_row(added, x.shape[0])}});
     exec_release(exec, mark);
 }
 
-void cosmos3_predict(Exec *exec, Cosmos3Transformer *t, Tensor latents, Tensor time, const Branch *branches, int count)
+/* Takes `count` rows off the front. */
+static Tensor next_rows(Tensor *rest, int64_t count)
+{
+    Tensor rows = tensor_slice(*rest, 0, 0, count);
+    *rest = tensor_slice(*rest, 0, count, rest->shape[0] - count);
+    return rows;
+}
+
+static Tensor last_rows(Tensor tensor, int64_t count)
+{
+    return tensor_slice(tensor, 0, tensor.shape[0] - count, count);
+}
+
+static void embed_sequence(Exec *exec, Cosmos3Transformer *t, const Sequence *sequence, Tensor time, Tensor x)
+{
+    int64_t tokens = video_tokens(t->config, &sequence->video), frames = sequence->video.frames;
+    int64_t clean_tokens = tokens / frames * sequence->clean_frames;
+    exec_use_weights(exec, &t->in_group);
+    for (int c = 0; c < sequence->control_count; c++)
+        embed_latents(exec, t, sequence->controls[c], (Tensor){0}, next_rows(&x, tokens));
+    Tensor noisy = sequence->latents, clean = next_rows(&noisy, sequence->clean_frames);
+    embed_latents(exec, t, clean, (Tensor){0}, next_rows(&x, clean_tokens));
+    embed_latents(exec, t, noisy, time, next_rows(&x, tokens - clean_tokens));
+    if (sequence->sound_count)
+        embed_sound(exec, t, sequence, time, next_rows(&x, sequence->sound_count));
+    if (sequence->action_count)
+        exec_copy(exec, x, sequence->actions);
+    exec_leave_weights(exec, &t->in_group, WEIGHTS_NEEDED_AGAIN);
+}
+
+static Tensor project_out(Exec *exec, const Cosmos3Transformer *t, const Weight *weight, Tensor x)
+{
+    Tensor out = exec_activations(exec, SHAPE(x.shape[0], weight->rows));
+    RUN(exec, norm, x, x, t->norm_out, .epsilon = t->config->layer.epsilon);
+    RUN(exec, linear, x, .projections = {{weight, .out = out}});
+    return out;
+}
+
+static void read_velocities(Exec *exec, Cosmos3Transformer *t, const Sequence *sequence, Tensor x, const Branch *branch)
+{
+    int64_t tokens = video_tokens(t->config, &sequence->video);
+    x = last_rows(x, tokens + sequence->sound_count + sequence->action_count);
+    guint64 mark = exec_mark(exec);
+    exec_use_weights(exec, &t->out_group);
+    move_patches(exec, t->config->patch, branch->velocity, project_out(exec, t, &t->patch_out, next_rows(&x, tokens)),
+                 OUT_OF_PATCHES);
+    if (sequence->sound_count)
+        exec_copy(exec, sound_rows(branch->sound_velocity),
+                  project_out(exec, t, &t->sound_out, next_rows(&x, sequence->sound_count)));
+    exec_leave_weights(exec, &t->out_group, WEIGHTS_NEEDED_AGAIN);
+    exec_release(exec, mark);
+}
+
+/* `room` has space for the keys and values of the longest branch. */
+static void run_video_layer(Exec *exec, const Cosmos3Transformer *t, int index, const Prompt *prompt, Tensor x,
+                            Segment room)
 {
     const DecoderShape *shape = &t->config->layer;
-    int64_t tokens = branches[0].rope.cos.shape[0];
-    guint64 mark = exec_mark(exec);
-    Tensor x = exec_activations(exec, SHAPE(count, tokens, shape->width));
-    embed_latents(exec, t, latents, time, tensor_at(x, 0));
-    for (int b = 1; b < count; b++)
-        exec_copy(exec, tensor_at(x, b), tensor_at(x, 0));
+    const DecoderLayer *layer = &t->layers[index].video;
+    int64_t rows = x.shape[0];
+    Rope rope = {last_rows(prompt->rope.cos, rows), last_rows(prompt->rope.sin, rows)};
+    Segment own = {tensor_slice(room.keys, 0, 0, rows), tensor_slice(room.values, 0, 0, rows)};
+    decoder_project(exec, shape, layer, x, own);
+    decoder_rotate(exec, shape, layer->key_norm, rope, own.keys, own.keys);
+    decoder_update(exec, shape, layer, x, rope, text_of_layer(prompt, index), own, FALSE);
+}
 
-    Segment own = decoder_new_segment(exec, shape, tokens);
-    for (int i = 0; i < t->config->layers && exec_ok(exec); i++) {
-        DecoderLayer *layer = &t->layers[i].video;
-        exec_use_weights(exec, &layer->group);
-        for (int b = 0; b < count; b++) {
-            decoder_project(exec, shape, layer, tensor_at(x, b), own);
-            decoder_rotate(exec, shape, layer->key_norm, branches[b].rope, own.keys, own.keys);
-            decoder_update(exec, shape, layer, tensor_at(x, b), branches[b].rope, text_of_layer(&branches[b], i), own,
-                           FALSE);
-        }
-        exec_leave_weights(exec, &layer->group, WEIGHTS_NEEDED_AGAIN);
+void cosmos3_predict(Exec *exec, Cosmos3Transformer *t, const Sequence *sequence, Tensor time, const Branch *branches,
+                     int count)
+{
+    const Cosmos3Config *config = t->config;
+    int64_t tokens = cosmos3_token_count(config, sequence);
+    guint64 mark = exec_mark(exec);
+    Tensor x[MAX_BRANCHES] = {0};
+    for (int b = 0; b < count; b++) {
+        int64_t rows = tokens - branches[b].dropped_controls * video_tokens(config, &sequence->video);
+        x[b] = exec_activations(exec, SHAPE(rows, config->layer.width));
+    }
+    embed_sequence(exec, t, sequence, time, x[0]);
+    for (int b = 1; b < count; b++)
+        exec_copy(exec, x[b], last_rows(x[0], x[b].shape[0]));
+
+    Segment room = decoder_new_segment(exec, &config->layer, tokens);
+    for (int i = 0; i < config->layers && exec_ok(exec); i++) {
+        exec_use_weights(exec, &t->layers[i].video.group);
+        for (int b = 0; b < count; b++)
+            run_video_layer(exec, t, i, branches[b].prompt, x[b], room);
+        exec_leave_weights(exec, &t->layers[i].video.group, WEIGHTS_NEEDED_AGAIN);
     }
     for (int b = 0; b < count; b++)
-        read_velocity(exec, t, tensor_at(x, b), branches[b].velocity);
+        read_velocities(exec, t, sequence, x[b], &branches[b]);
     exec_release(exec, mark);
 }

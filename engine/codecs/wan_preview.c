@@ -1,0 +1,184 @@
+#include "codecs/wan_preview.h"
+
+#include <math.h>
+
+enum { SIDE = 16, SAMPLES = SIDE * SIDE }; /* of the synthetic clip, in latents */
+
+static const double ridge = 0.003 * SAMPLES;
+
+typedef struct {
+    int channels, zoom, taps;
+    int inputs, outputs; /* of the map, which is for each of two frames [outputs, inputs] and then [outputs] biases */
+} MapShape;
+
+static MapShape shape_of(const WanConfig *config)
+{
+    int channels = config->latent_channels, zoom = MAX(config->space_factor / 4, 1);
+    int taps = 9 * channels <= SAMPLES / 3 ? 3 : 1; /* neighbours help, if there are enough samples to weigh them */
+    return (MapShape){channels, zoom, taps, channels * taps * taps, 3 * zoom * zoom};
+}
+
+static gsize map_size(MapShape shape)
+{
+    return (gsize)shape.outputs * (shape.inputs + 1);
+}
+
+/* Positions and radii are fractions of the side. */
+static void paint_disc(float *picture, int side, double x, double y, double radius, const float colour[3])
+{
+    for (int row = MAX((int)((y - radius) * side), 0); row < MIN((y + radius) * side, side); row++)
+        for (int column = MAX((int)((x - radius) * side), 0); column < MIN((x + radius) * side, side); column++) {
+            double dx = (column + 0.5) / side - x, dy = (row + 0.5) / side - y;
+            if (dx * dx + dy * dy < radius * radius)
+                memcpy(picture + 3 * ((gsize)row * side + column), colour, 3 * sizeof(float));
+        }
+}
+
+/* Three rows of discs in pure colours on black, above a heap of discs in any colour. They all move. */
+static void paint_probe(float *picture, int side, double time)
+{
+    enum { PURE = 12, HEAPED = 60 };
+    static const int headings[][2] = {{1, 0}, {0, 1}, {-1, 0}, {0, -1}};
+    g_autoptr(GRand) rand = g_rand_new_with_seed(1);
+    for (gsize i = 0; i < 3 * (gsize)side * side; i++)
+        picture[i] = -1;
+    for (int i = 0; i < PURE + HEAPED; i++) {
+        gboolean pure = i < PURE;
+        int row = i / 4;
+        double x = g_rand_double(rand), y = g_rand_double(rand), size = g_rand_double(rand), way = (time - 2) / 128;
+        float colour[3];
+        for (int c = 0; c < 3; c++)
+            colour[c] = pure ? (float)((i % 7 + 1) >> c & 1) * 2 - 1 : (float)g_rand_double_range(rand, -1, 1);
+        paint_disc(picture, side, (pure ? (i % 4 + 0.375 + x / 4) / 4 : x) + way * headings[i % 4][0],
+                   (pure ? (row + 0.375 + y / 4) / 4 : 0.84 + 0.16 * y) + way * headings[i % 4][1],
+                   pure ? 0.055 + 0.04 * size : 0.025 + 0.07 * size, colour);
+    }
+}
+
+/* One row of the regression: a latent's surroundings in the order of a convolution's weights, 1, and its pixels. */
+static void fill_sample(double *sample, MapShape shape, const float *latents, const float *picture, int y, int x)
+{
+    int reach = shape.taps / 2;
+    for (int c = 0; c < shape.channels; c++)
+        for (int row = y - reach; row <= y + reach; row++)
+            for (int column = x - reach; column <= x + reach; column++) {
+                gboolean inside = MIN(row, column) >= 0 && MAX(row, column) < SIDE;
+                *sample++ = inside ? latents[(row * SIDE + column) * shape.channels + c] : 0;
+            }
+    *sample++ = 1;
+    for (int dy = 0; dy < shape.zoom; dy++)
+        for (int i = 0; i < 3 * shape.zoom; i++)
+            *sample++ = picture[3 * shape.zoom * ((y * shape.zoom + dy) * SIDE + x) + i];
+}
+
+/* Gauss-Jordan elimination. A positive definite system needs no pivoting. */
+static void solve(double *system, int rows, gsize columns)
+{
+    for (int i = 0; i < rows; i++) {
+        double *pivot = system + i * columns, scale = 1 / pivot[i];
+        for (gsize c = i; c < columns; c++)
+            pivot[c] *= scale;
+        for (int r = 0; r < rows; r++) {
+            double *row = system + r * columns, factor = row[i];
+            for (gsize c = i; c < columns && r != i; c++)
+                row[c] -= factor * pivot[c];
+        }
+    }
+}
+
+static void fit_frame(float *map, MapShape shape, const float *latents, double time)
+{
+    int unknowns = shape.inputs + 1;
+    gsize columns = (gsize)unknowns + shape.outputs;
+    g_autofree float *picture = g_new(float, (gsize)SAMPLES *shape.outputs);
+    g_autofree double *sample = g_new0(double, columns), *system = g_new0(double, unknowns *columns);
+    paint_probe(picture, SIDE * shape.zoom, time);
+    for (int i = 0; i < SAMPLES; i++) {
+        fill_sample(sample, shape, latents, picture, i / SIDE, i % SIDE);
+        for (int r = 0; r < unknowns; r++)
+            for (gsize c = 0; c < columns; c++)
+                system[r * columns + c] += sample[r] * sample[c];
+    }
+    for (int r = 0; r < shape.inputs; r++)
+        system[r * columns + r] += ridge;
+    solve(system, unknowns, columns);
+    for (int output = 0; output < shape.outputs; output++)
+        for (int r = 0; r < unknowns; r++)
+            map[r < shape.inputs ? output * shape.inputs + r : shape.outputs * shape.inputs + output] =
+                (float)system[r * columns + unknowns + output];
+}
+
+float *wan_preview_fit(Exec *exec, const WanConfig *config, WanEncoder *encoder)
+{
+    MapShape shape = shape_of(config);
+    int side = SIDE * config->space_factor;
+    guint64 mark = exec_mark(exec);
+    Tensor picture = exec_tensor(exec, TYPE_F32, SHAPE(side, side, 3));
+    Tensor latents = exec_tensor(exec, TYPE_F32, SHAPE(2, SIDE, SIDE, shape.channels));
+    wan_encoder_begin(exec, encoder, side, side, latents);
+    for (int time = 0; time < wan_pictures(config, 2); time++) {
+        float *values = exec_write(exec, picture);
+        if (values) {
+            paint_probe(values, side, time);
+            exec_write_done(exec, picture);
+        }
+        wan_encoder_push(exec, encoder, picture);
+    }
+    wan_encoder_finish(exec, encoder);
+
+    const float *values = exec_read(exec, latents);
+    float *map = values ? g_new(float, 2 * map_size(shape)) : NULL;
+    if (values) {
+        fit_frame(map, shape, values, 0);
+        fit_frame(map + map_size(shape), shape, values + tensor_count(latents) / 2, (config->time_factor + 1) / 2.0);
+        exec_read_done(exec, latents);
+    }
+    exec_release(exec, mark);
+    return map;
+}
+
+static const void *upload(Exec *exec, const float *map, gsize first, int64_t count)
+{
+    Tensor tensor = exec_tensor(exec, TYPE_F32, SHAPE(count));
+    float *values = exec_write(exec, tensor);
+    if (values) {
+        memcpy(values, map + first, count * sizeof(float));
+        exec_write_done(exec, tensor);
+    }
+    return (const void *)tensor.address;
+}
+
+WanPreview wan_preview_begin(Exec *exec, const WanConfig *config, const float *map)
+{
+    MapShape shape = shape_of(config);
+    WanPreview preview = {.zoom = shape.zoom, .taps = shape.taps};
+    int64_t factors = (int64_t)shape.outputs * shape.inputs;
+    for (int i = 0; i < 2; i++) {
+        Weight *weight = &preview.weights[i];
+        *weight = (Weight){.encoding = ENCODING_F32, .rows = shape.outputs, .columns = shape.inputs};
+        weight->data = upload(exec, map, i * map_size(shape), factors);
+        weight->bias =
+            (Vector){upload(exec, map, i * map_size(shape) + factors, shape.outputs), ENCODING_F32, shape.outputs};
+    }
+    return preview;
+}
+
+Tensor wan_preview_render(Exec *exec, const WanPreview *preview, Tensor latents, gboolean from_start)
+{
+    int taps = preview->taps;
+    int64_t frames = latents.shape[0], rows = frames * latents.shape[1], width = latents.shape[2];
+    int64_t zoom = preview->zoom, line = 3 * zoom;
+    Tensor pictures = exec_activations(exec, SHAPE(rows, zoom, width, line));
+    guint64 mark = exec_mark(exec);
+    Tensor patches = exec_activations(exec, SHAPE(frames, latents.shape[1], width, zoom * line));
+    int64_t starts[] = {0, from_start ? 1 : 0, frames};
+    for (int i = 0; i < 2; i++)
+        if (starts[i + 1] > starts[i])
+            RUN(exec, conv, tensor_slice(latents, 0, starts[i], starts[i + 1] - starts[i]),
+                .out = tensor_slice(patches, 0, starts[i], starts[i + 1] - starts[i]), .weight = &preview->weights[i],
+                .taps = {1, taps, taps}, .stride = {1, 1, 1}, .padding = {taps / 2, taps / 2});
+    patches = tensor_reshape(patches, SHAPE(rows, width, zoom, line));
+    exec_copy(exec, pictures, tensor_move_axis_last(tensor_move_axis_last(patches, 1), 2));
+    exec_release(exec, mark);
+    return tensor_reshape(pictures, SHAPE(rows * zoom, width * zoom, 3));
+}

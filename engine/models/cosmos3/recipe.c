@@ -1,0 +1,219 @@
+/* The recipe: each window of a clip is encoded, denoised and decoded. */
+#include "models/cosmos3/recipe.h"
+
+#include "codecs/wan_preview.h"
+#include "models/cosmos3/feed.h"
+#include "runtime/output.h"
+
+static Tensor new_latents(Exec *exec, const Clip *clip, const VideoShape *video, int64_t frames)
+{
+    return exec_tensor(exec, TYPE_F32, SHAPE(frames, video->height, video->width, clip->model->config.latent_channels));
+}
+
+static void encode_text(Exec *exec, Clip *clip)
+{
+    Guidance *guidance = &clip->guidance;
+    cosmos3_encode_text(exec, clip->transformer, guidance->prompts, guidance->prompt_count);
+    for (int p = 0; p < guidance->prompt_count; p++)
+        exec_require_finite(exec, guidance->prompts[p].text, "The transformer");
+}
+
+static void fit_preview(Exec *exec, Clip *clip)
+{
+    float *map = wan_preview_fit(exec, &clip->model->vae_config, clip->encoder);
+    if (map && !g_atomic_pointer_compare_and_exchange(&clip->model->preview_map, NULL, map))
+        g_free(map);
+}
+
+enum { GIVEN = -1 };
+
+/* `source` is GIVEN or a control's index. */
+static void encode_pictures(Exec *exec, const Feed *feed, int source, int count, Tensor latents, gint64 *progress)
+{
+    const Clip *clip = feed->clip;
+    guint64 mark = exec_mark(exec);
+    Tensor picture = exec_tensor(exec, TYPE_F32, SHAPE(clip->canvas_height, clip->canvas_width, 3));
+    wan_encoder_begin(exec, clip->encoder, clip->canvas_height, clip->canvas_width, latents);
+    for (int i = 0; i < count && exec_ok(exec); i++) {
+        if (source == GIVEN)
+            feed_upload_given(exec, feed, i, picture);
+        else
+            feed_upload_control(exec, feed, source, i, picture);
+        wan_encoder_push(exec, clip->encoder, picture);
+        exec_progress(exec, ++*progress);
+    }
+    wan_encoder_finish(exec, clip->encoder);
+    exec_release(exec, mark);
+}
+
+/* Returns the latents of the given pictures, if there are any. */
+static Tensor encode_inputs(Exec *exec, const Feed *feed, Sequence *sequence, gint64 progress)
+{
+    const Clip *clip = feed->clip;
+    const Window *window = &feed->window;
+    Tensor clean = {0};
+    if (window->given) {
+        /* Only a pull tells an image from a video, so both get the memory that was planned for a video. */
+        clean = new_latents(exec, clip, &sequence->video, clip->actions.count ? 1 : 2);
+        encode_pictures(exec, feed, GIVEN, window->given, clean, &progress);
+        sequence->clean_frames = wan_latent_frames(&clip->model->vae_config, window->given);
+        clean = tensor_slice(clean, 0, 0, sequence->clean_frames);
+    }
+    for (int c = 0; c < sequence->control_count; c++) {
+        sequence->controls[c] = new_latents(exec, clip, &sequence->video, sequence->video.frames);
+        encode_pictures(exec, feed, clip->idle_controls + c, window->pictures, sequence->controls[c], &progress);
+    }
+    return clean;
+}
+
+static void prepare_tokens(Exec *exec, Clip *clip, const Window *window, Sequence *sequence)
+{
+    const Cosmos3Config *config = &clip->model->config;
+    Guidance *guidance = &clip->guidance;
+    for (int p = 0; p < guidance->prompt_count; p++)
+        cosmos3_place_tokens(exec, config, sequence, &guidance->prompts[p]);
+    for (int b = 0; b < guidance->branch_count; b++)
+        cosmos3_begin_branch(exec, sequence, &guidance->branches[b]);
+    if (sequence->sound_count)
+        sequence->sound_offset = cosmos3_embed_sound_offset(exec, clip->transformer);
+    if (sequence->action_count) {
+        Tensor values = exec_tensor(exec, TYPE_F32, SHAPE(sequence->action_count, config->action_width));
+        int first = window->first_frame - window->repeated + (clip->inherited > 0);
+        actions_upload(exec, &clip->actions, first, values);
+        sequence->actions = cosmos3_embed_actions(exec, clip->transformer, clip->actions.domain, values);
+    }
+}
+
+static void hold_clean_frames(Exec *exec, Tensor latents, Tensor clean)
+{
+    if (clean.rank)
+        exec_copy(exec, tensor_slice(latents, 0, 0, clean.shape[0]), clean);
+}
+
+/* Of the latent frames that stand for new frames. */
+static void show_estimate(Exec *exec, const Clip *clip, const Window *window, const WanPreview *preview, int step,
+                          Tensor latents)
+{
+    const WanConfig *vae = &clip->model->vae_config;
+    int first = window->repeated ? wan_latent_frames(vae, window->repeated) : 0;
+    int count = wan_latent_frames(vae, window->repeated + window->frames) - first;
+    guint64 mark = exec_mark(exec);
+    latents = tensor_slice(latents, 0, first, count);
+    Tensor estimate = exec_activations(exec, latents.rank, latents.shape);
+    RUN(exec, combine, estimate,
+        {{1, latents},
+         {-clip->schedule.sigmas[step], tensor_slice(clip->guidance.branches[0].velocity, 0, first, count)}});
+    output_preview(exec, step + 1, clip->schedule.steps, vae->time_factor, count,
+                   wan_preview_render(exec, preview, estimate, first == 0));
+    exec_release(exec, mark);
+}
+
+static void denoise(Exec *exec, Clip *clip, const Window *window, Sequence *sequence, Tensor clean, Noise *noise)
+{
+    const Schedule *schedule = &clip->schedule;
+    const Guidance *guidance = &clip->guidance;
+    const Branch *guided = &guidance->branches[0];
+    Solver solver = clip->model->sampling.solver;
+    exec_phase(exec, NVFP4_PHASE_DENOISE, schedule->steps);
+    prepare_tokens(exec, clip, window, sequence);
+    Tensor times = cosmos3_embed_timesteps(exec, clip->transformer, schedule->timesteps, schedule->steps);
+    noise_fill_latents(exec, noise, sequence->latents);
+    hold_clean_frames(exec, sequence->latents, clean);
+    Sampler video = sampler_begin(exec, solver, schedule, noise, sequence->latents), sound = {0};
+    if (sequence->sound_count) {
+        noise_fill_latents(exec, noise, sequence->sound);
+        sound = sampler_begin(exec, solver, schedule, noise, sequence->sound);
+    }
+    WanPreview preview = {0};
+    if (exec->request->preview)
+        preview = wan_preview_begin(exec, &clip->model->vae_config, g_atomic_pointer_get(&clip->model->preview_map));
+
+    /* From the second on, all steps use memory alike. */
+    int steps = exec->dry ? MIN(schedule->steps, 2) : schedule->steps;
+    for (int step = 0; step < steps && exec_ok(exec); step++) {
+        cosmos3_predict(exec, clip->transformer, sequence, tensor_slice(times, 0, step, 1), guidance->branches,
+                        guidance->branch_count);
+        guidance_apply(exec, guidance);
+        if (clean.rank)
+            RUN(exec, combine, .out = tensor_slice(guided->velocity, 0, 0, clean.shape[0]));
+        if (exec->request->preview)
+            show_estimate(exec, clip, window, &preview, step, sequence->latents);
+        sampler_step(exec, &video, step, guided->velocity);
+        hold_clean_frames(exec, sequence->latents, clean);
+        if (sequence->sound_count)
+            sampler_step(exec, &sound, step, guided->sound_velocity);
+        exec_require_finite(exec, sequence->latents, "The transformer");
+        exec_progress(exec, step + 1);
+    }
+}
+
+static void decode_sound(Exec *exec, const Clip *clip, const Window *window, Tensor latents)
+{
+    const OobleckConfig *config = &clip->sound.config;
+    SoundSpan span = sound_span(exec->request, config->rate, config->channels, window->repeated, window->first_frame,
+                                window->frames);
+    span.fade_in = window->repeated > 0;
+    span.fade_out = !window->last || exec->request->chain;
+    oobleck_decode(exec, clip->sound.decoder, tensor_reshape(latents, SHAPE(latents.shape[0], latents.shape[3])),
+                   output_sound, &span);
+    output_sound_finish(exec, &span);
+}
+
+static void take_picture(Exec *exec, int index, Tensor picture, void *data)
+{
+    Feed *feed = data;
+    int frame = index - feed->window.repeated;
+    feed_keep(exec, feed, index, picture);
+    if (frame < 0)
+        return;
+    output_frame(exec, feed->window.first_frame + frame, picture);
+    exec_progress(exec, frame + 1);
+}
+
+static void decode(Exec *exec, Feed *feed, const Sequence *sequence)
+{
+    const Clip *clip = feed->clip;
+    const Window *window = &feed->window;
+    int pictures = window->repeated + window->frames;
+    exec_phase(exec, NVFP4_PHASE_DECODE, window->frames);
+    if (sequence->sound_count)
+        decode_sound(exec, clip, window, sequence->sound);
+    wan_decoder_begin(exec, clip->decoder, sequence->video.height, sequence->video.width, pictures, take_picture, feed);
+    for (int frame = 0; frame < wan_latent_frames(&clip->model->vae_config, pictures) && exec_ok(exec); frame++)
+        wan_decoder_push(exec, clip->decoder, tensor_at(sequence->latents, frame));
+    wan_decoder_finish(exec, clip->decoder);
+}
+
+void cosmos3_generate(Exec *exec, void *data)
+{
+    Clip *clip = data;
+    const Cosmos3Config *config = &clip->model->config;
+    Feed feed = feed_open(exec, clip);
+    const Window *window = &feed.window;
+    Noise noise = noise_start(exec->request->seed);
+    Sequence sequence = {0};
+    guint64 before_text = 0;
+    while (feed_next_window(exec, &feed)) {
+        int layers = window->index == 0 ? config->layers : 0;
+        exec_phase(exec, NVFP4_PHASE_ENCODE,
+                   layers + window->given + (gint64)(clip->control_count - clip->idle_controls) * window->pictures);
+        if (window->index == 0) { /* later windows have its shape and its text */
+            sequence = clip_sequence(clip, window->pictures);
+            sequence.latents = new_latents(exec, clip, &sequence.video, sequence.video.frames);
+            if (sequence.sound_count)
+                sequence.sound = exec_tensor(exec, TYPE_F32, SHAPE(sequence.sound_count, 1, 1, config->sound_channels));
+            before_text = exec_mark(exec);
+            encode_text(exec, clip);
+            if (clip->fits_preview)
+                fit_preview(exec, clip);
+        }
+        guint64 after_text = exec_mark(exec);
+        Tensor clean = encode_inputs(exec, &feed, &sequence, layers);
+        denoise(exec, clip, window, &sequence, clean, &noise);
+        exec_release(exec, window->last ? before_text : after_text);
+        decode(exec, &feed, &sequence);
+    }
+    feed_hand_on(exec, &feed);
+    noise_clear(&noise);
+    feed_close(&feed);
+}

@@ -1,0 +1,12 @@
+/* The pictures that a caller gives. */
+#pragma once
+
+#include "runtime/exec.h"
+
+enum { MAX_PICTURE_SIDE = 32768, MAX_WEIGHT = 2 };
+
+/* Refuses roles, kinds and weights that the model cannot use. */
+gboolean inputs_check(const Nvfp4Request *request, const Nvfp4Description *model, GError **error);
+
+/* FALSE when the input has ended or the run has failed. It fails if there is not even a first picture. */
+gboolean input_pull(Exec *exec, const Nvfp4Input *input, int index, Nvfp4Picture *picture);
