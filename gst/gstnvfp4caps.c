@@ -1,5 +1,25 @@
 #include "gstnvfp4caps.h"
 
+GstNvfp4Wish gst_nvfp4_wish_of_model(const Nvfp4Description *model)
+{
+    return (GstNvfp4Wish){
+        .size_multiple = model->size_multiple,
+        .max_size = model->max_size,
+        .width = model->width,
+        .height = model->height,
+        .fps_n = model->fps,
+        .fps_d = 1,
+    };
+}
+
+void gst_nvfp4_wish_set_size(GstNvfp4Wish *wish, int width, int height)
+{
+    int multiple = wish->size_multiple;
+
+    wish->width = MAX((width + multiple / 2) / multiple, 1) * multiple;
+    wish->height = MAX((height + multiple / 2) / multiple, 1) * multiple;
+}
+
 static gboolean narrow_field(GstStructure *structure, const char *field, const GValue *possible)
 {
     const GValue *wanted = gst_structure_get_value(structure, field);
@@ -46,50 +66,54 @@ static int nearest(const GstStructure *structure, const char *field, gint64 targ
     return value;
 }
 
-/* The allowed size that is nearest to the model's default, in the default's proportions where a side is free. */
-static void nearest_size(const GstStructure *structure, const Nvfp4Description *model, int *width, int *height)
+/* The allowed size that is nearest to the wish, in its proportions where a side is free. */
+static void nearest_size(const GstStructure *structure, const GstNvfp4Wish *wish, int *width, int *height)
 {
-    *width = nearest(structure, "width", model->width);
-    gint64 height_in_proportion = (gint64)*width * model->height / model->width;
+    *width = nearest(structure, "width", wish->width);
+    gint64 height_in_proportion = (gint64)*width * wish->height / wish->width;
     *height = nearest(structure, "height", height_in_proportion);
-    if (ABS(*height - height_in_proportion) > model->size_multiple / 2)
-        *width = nearest(structure, "width", (gint64)*height * model->width / model->height);
+    if (ABS(*height - height_in_proportion) > wish->size_multiple / 2)
+        *width = nearest(structure, "width", (gint64)*height * wish->width / wish->height);
 }
 
-static gboolean fix_size(GstStructure *structure, const Nvfp4Description *model, GError **error)
+static gboolean fix_size(GstStructure *structure, const GstNvfp4Wish *wish, GError **error)
 {
-    int multiple = model->size_multiple;
+    int multiple = wish->size_multiple;
     g_auto(GValue) sides = G_VALUE_INIT;
     int width, height;
 
     gst_value_set_int_range_step(g_value_init(&sides, GST_TYPE_INT_RANGE), multiple,
-                                 model->max_size / multiple * multiple, multiple);
+                                 wish->max_size / multiple * multiple, multiple);
     gboolean possible = narrow_field(structure, "width", &sides) && narrow_field(structure, "height", &sides);
-    nearest_size(structure, model, &width, &height);
+    nearest_size(structure, wish, &width, &height);
     if (!possible) {
         g_set_error(error, NVFP4_ERROR, NVFP4_ERROR_BAD_SETTING,
                     "This model cannot make %dx%d: width and height must be multiples of %d, up to %d. "
                     "Change the caps, or put videoscale before them.",
-                    width, height, multiple, model->max_size);
+                    width, height, multiple, wish->max_size);
         return FALSE;
     }
     gst_structure_set(structure, "width", G_TYPE_INT, width, "height", G_TYPE_INT, height, NULL);
     return TRUE;
 }
 
-static gboolean fix_rate(GstStructure *structure, const Nvfp4Description *model, guint num_frames, GError **error)
+static gboolean fix_rate(GstStructure *structure, const GstNvfp4Wish *wish, GError **error)
 {
+    g_auto(GValue) none = G_VALUE_INIT;
     g_auto(GValue) moving = G_VALUE_INIT;
 
+    gst_value_set_fraction(g_value_init(&none, GST_TYPE_FRACTION), 0, 1);
+    if (wish->no_rate && narrow_field(structure, "framerate", &none))
+        return TRUE;
+
     gst_value_set_fraction_range_full(g_value_init(&moving, GST_TYPE_FRACTION_RANGE), 1, G_MAXINT, G_MAXINT, 1);
-    if (!narrow_field(structure, "framerate", &moving) && num_frames > 1) {
+    if (!narrow_field(structure, "framerate", &moving) && wish->why_not_still) {
         g_set_error(error, NVFP4_ERROR, NVFP4_ERROR_BAD_SETTING,
-                    "Downstream asks for a still picture (framerate=0/1), but num-frames is %u. "
-                    "Change one of the two.",
-                    num_frames);
+                    "Downstream asks for a still picture (framerate=0/1), but %s. Change one of the two.",
+                    wish->why_not_still);
         return FALSE;
     }
-    gst_structure_fixate_field_nearest_fraction(structure, "framerate", model->fps, 1);
+    gst_structure_fixate_field_nearest_fraction(structure, "framerate", wish->fps_n, wish->fps_d);
     return TRUE;
 }
 
@@ -112,7 +136,18 @@ static GstCaps *split_formats(const GstCaps *caps)
     return split;
 }
 
-GstCaps *gst_nvfp4_caps_choose(GstPad *pad, const Nvfp4Description *model, guint num_frames, GError **error)
+static GstCaps *validate(GstCaps *caps, GstVideoInfo *info, GError **error)
+{
+    if (gst_video_info_from_caps(info, caps))
+        return caps;
+
+    g_autofree char *text = gst_caps_to_string(caps);
+    g_set_error(error, GST_CORE_ERROR, GST_CORE_ERROR_NEGOTIATION, "These are not valid video caps: %s", text);
+    gst_caps_unref(caps);
+    return NULL;
+}
+
+GstCaps *gst_nvfp4_caps_choose(GstPad *pad, const GstNvfp4Wish *wish, GstVideoInfo *info, GError **error)
 {
     /* No filter: elements answer in the filter's order, and the order should be theirs. */
     g_autoptr(GstCaps) wanted = gst_pad_peer_query_caps(pad, NULL);
@@ -128,8 +163,8 @@ GstCaps *gst_nvfp4_caps_choose(GstPad *pad, const Nvfp4Description *model, guint
         GError **first_shape_problem = shape_problem ? NULL : &shape_problem;
 
         if (fix_colour(choice, colour_problem ? NULL : &colour_problem) &&
-            fix_size(choice, model, first_shape_problem) && fix_rate(choice, model, num_frames, first_shape_problem))
-            return gst_caps_fixate(gst_caps_copy_nth(choices, i));
+            fix_size(choice, wish, first_shape_problem) && fix_rate(choice, wish, first_shape_problem))
+            return validate(gst_caps_fixate(gst_caps_copy_nth(choices, i)), info, error);
     }
 
     if (shape_problem || colour_problem) {
@@ -142,6 +177,16 @@ GstCaps *gst_nvfp4_caps_choose(GstPad *pad, const Nvfp4Description *model, guint
                     text);
     }
     return NULL;
+}
+
+gboolean gst_nvfp4_caps_are_open(GstPad *pad)
+{
+    g_autoptr(GstCaps) wanted = gst_pad_peer_query_caps(pad, NULL);
+    const GstStructure *first = gst_caps_get_size(wanted) > 0 ? gst_caps_get_structure(wanted, 0) : NULL;
+
+    return !first || !gst_structure_has_field_typed(first, "width", G_TYPE_INT) ||
+           !gst_structure_has_field_typed(first, "height", G_TYPE_INT) ||
+           !gst_structure_has_field_typed(first, "framerate", GST_TYPE_FRACTION);
 }
 
 Nvfp4Format gst_nvfp4_caps_get_format(const GstVideoInfo *info)

@@ -2,46 +2,105 @@
 
 #include <nvfp4/hub.h>
 
-#include "gstnvfp4caps.h"
+#include "gstnvfp4pool.h"
 
 #define PROGRESS_TEXT_INTERVAL (5 * G_TIME_SPAN_SECOND)
 
 typedef struct {
     const GstNvfp4Clip *clip;
+    GstNvfp4Streams *streams;
     GstNvfp4Outcome outcome;
+    guint frames;        /* that are asked for; 0 is as many as the control has */
+    GstNvfp4Reel *reel;  /* gathers a live clip */
+    GstVideoFrame lent;  /* mapped while its buffer is not NULL */
     GError *frame_error; /* why we refused the engine a frame */
     gint64 progress_text_time;
 } Attempt;
 
+/* The engine's callbacks */
+
 static gboolean lend_frame(Nvfp4Frame *frame, gpointer user_data)
 {
     Attempt *attempt = user_data;
+    GstNvfp4Streams *streams = attempt->streams;
 
-    return gst_nvfp4_video_lend_frame(attempt->clip->video, frame, attempt->clip->cancellable, &attempt->frame_error);
+    /* Downstream's pool may not have a whole clip's worth of buffers. */
+    GstBuffer *buffer =
+        attempt->reel ? gst_nvfp4_frame_new(&streams->info)
+                      : gst_nvfp4_video_acquire(streams->video, attempt->clip->cancellable, &attempt->frame_error);
+    if (!buffer)
+        return FALSE;
+
+    if (!gst_video_frame_map(&attempt->lent, &streams->info, buffer, GST_MAP_WRITE | GST_VIDEO_FRAME_MAP_FLAG_NO_REF)) {
+        attempt->lent.buffer = NULL;
+        gst_buffer_unref(buffer);
+        g_set_error_literal(&attempt->frame_error, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_WRITE,
+                            "A buffer from downstream's pool cannot be mapped for writing.");
+        return FALSE;
+    }
+    for (guint plane = 0; plane < GST_VIDEO_FRAME_N_PLANES(&attempt->lent); plane++) {
+        frame->planes[plane] = GST_VIDEO_FRAME_PLANE_DATA(&attempt->lent, plane);
+        frame->strides[plane] = GST_VIDEO_FRAME_PLANE_STRIDE(&attempt->lent, plane);
+    }
+    return TRUE;
+}
+
+static GstBuffer *take_back(Attempt *attempt)
+{
+    gst_video_frame_unmap(&attempt->lent);
+    return g_steal_pointer(&attempt->lent.buffer);
 }
 
 static gboolean take_frame(G_GNUC_UNUSED Nvfp4Frame *frame, gpointer user_data)
 {
     Attempt *attempt = user_data;
+    GstNvfp4Streams *streams = attempt->streams;
+    g_autofree GstNvfp4Stamp *stamp = streams->timing ? gst_nvfp4_timing_pop(streams->timing) : NULL;
 
-    gst_nvfp4_video_take_frame(attempt->clip->video);
+    if (attempt->reel)
+        g_ptr_array_add(attempt->reel->frames, take_back(attempt));
+    else
+        gst_nvfp4_video_send(streams->video, take_back(attempt), stamp);
     attempt->outcome.frames++;
     return TRUE;
+}
+
+static gboolean take_sound(const Nvfp4Sound *sound, gpointer user_data)
+{
+    Attempt *attempt = user_data;
+    GstBuffer *samples = gst_buffer_new_memdup(sound->samples, sound->count * sound->channels * sizeof(float));
+
+    if (attempt->reel)
+        g_queue_push_tail(&attempt->reel->sound, samples);
+    else
+        gst_nvfp4_audio_add(attempt->streams->audio, samples);
+    return TRUE;
+}
+
+static void take_preview(const Nvfp4Preview *preview, gpointer user_data)
+{
+    Attempt *attempt = user_data;
+
+    gst_nvfp4_preview_show(attempt->streams->preview, preview);
 }
 
 static void report_progress(Nvfp4Phase phase, gint64 done, gint64 total, double eta, gpointer user_data)
 {
     Attempt *attempt = user_data;
+    GstElement *element = attempt->streams->element;
     GstNvfp4Progress progress = {phase, done, total, eta};
     gint64 now = g_get_monotonic_time();
 
-    gst_nvfp4_post_progress(attempt->clip->element, attempt->clip->index, &progress);
+    /* Its flushes would keep putting off the pipeline's start. */
+    if (phase == NVFP4_PHASE_DECODE && done > 0 && attempt->streams->preview)
+        gst_nvfp4_preview_rest(attempt->streams->preview);
+    gst_nvfp4_post_progress(element, attempt->clip->index, &progress);
 
     /* People want a line for each step, but not for each layer or frame. */
     gboolean due = now - attempt->progress_text_time >= PROGRESS_TEXT_INTERVAL;
     if (done > 0 && (phase == NVFP4_PHASE_DENOISE || done == total || due)) {
         attempt->progress_text_time = now;
-        gst_nvfp4_post_progress_text(attempt->clip->element, &progress);
+        gst_nvfp4_post_progress_text(element, &progress);
     }
 }
 
@@ -49,8 +108,133 @@ static void report_notice(Nvfp4Notice level, const char *text, gpointer user_dat
 {
     Attempt *attempt = user_data;
 
-    gst_nvfp4_post_notice(attempt->clip->element, level, "%s", text);
+    /* Advice is the same for every clip. */
+    if (level == NVFP4_NOTICE_INFO && attempt->clip->index > 0)
+        return;
+    gst_nvfp4_post_notice(attempt->streams->element, level, "%s", text);
 }
+
+/* The request */
+
+static Attempt begin_attempt(const GstNvfp4Clip *clip)
+{
+    return (Attempt){
+        .clip = clip,
+        .streams = clip->streams,
+        .outcome = {.has_seed = clip->has_seed, .seed = clip->seed},
+        .progress_text_time = g_get_monotonic_time(),
+    };
+}
+
+static Nvfp4Request *read_settings(const GstNvfp4Clip *clip, GError **error)
+{
+    if (clip->streams->text && !clip->streams->modes.live && gst_nvfp4_settings_has_prompt(clip->settings)) {
+        g_set_error_literal(error, NVFP4_ERROR, NVFP4_ERROR_BAD_SETTING,
+                            "The prompts come from the text pad, but prompt or prompt-file is set too. Use only one.");
+        return NULL;
+    }
+    return gst_nvfp4_settings_make_request(clip->settings, error);
+}
+
+const Nvfp4Description *gst_nvfp4_clip_describe_model(const GstNvfp4Clip *clip, GError **error)
+{
+    Attempt attempt = begin_attempt(clip);
+    g_autoptr(Nvfp4Request) request = read_settings(clip, error);
+
+    if (!request || !nvfp4_model_fetch(clip->model, report_progress, &attempt, clip->cancellable, error))
+        return NULL;
+    return nvfp4_model_describe(clip->model, clip->cancellable, error);
+}
+
+/* From both ends of the cue, so that the rounding of a long list does not build up. */
+static guint count_cue_frames(const GstNvfp4Cue *cue, const GstVideoInfo *info)
+{
+    GstClockTime start = GST_CLOCK_TIME_IS_VALID(cue->start) ? cue->start : 0;
+    guint64 first = gst_util_uint64_scale_round(start, info->fps_n, info->fps_d * GST_SECOND);
+    guint64 end = gst_util_uint64_scale_round(start + cue->duration, info->fps_n, info->fps_d * GST_SECOND);
+
+    return (guint)CLAMP(end - first, 1, G_MAXUINT);
+}
+
+static guint count_frames(Attempt *attempt)
+{
+    const GstNvfp4Streams *streams = attempt->streams;
+    const GstNvfp4Cue *cue = attempt->clip->cue;
+    gboolean timed = cue && GST_CLOCK_TIME_IS_VALID(cue->duration) && cue->duration > 0;
+
+    if (streams->still)
+        return 1;
+    if (timed && streams->modes.num_frames == 0)
+        return count_cue_frames(cue, &streams->info);
+    if (timed && attempt->clip->index == 0)
+        gst_nvfp4_post_notice(streams->element, NVFP4_NOTICE_WARNING,
+                              "num-frames is set, so the prompts' own durations are not used.");
+    if (streams->modes.num_frames > 0)
+        return streams->modes.num_frames;
+    return gst_nvfp4_feed_has_control(streams->feed) && !streams->modes.live ? 0 : streams->model->frames;
+}
+
+/* The clip on show, and this one. */
+static guint64 count_live_bytes(const Attempt *attempt)
+{
+    const GstNvfp4Streams *streams = attempt->streams;
+    guint64 bytes_a_second = streams->model->sound_rate * streams->model->sound_channels * sizeof(float);
+    guint64 sound =
+        streams->audio ? gst_util_uint64_scale(bytes_a_second, streams->info.fps_d, streams->info.fps_n) : 0;
+
+    return 2 * (streams->info.size + sound) * attempt->frames;
+}
+
+static gboolean add_inputs(Attempt *attempt, Nvfp4Request *request, GError **error)
+{
+    GstNvfp4Streams *streams = attempt->streams;
+    guint64 held_bytes = streams->playout ? count_live_bytes(attempt) : 0;
+    GstNvfp4Order order = {
+        .model = streams->model,
+        .frames = attempt->frames,
+        .last = !gst_nvfp4_streams_have_many_clips(streams),
+        .fresh = !attempt->clip->continues,
+        .stream_time = gst_nvfp4_streams_get_position(streams),
+        .timing = streams->timing,
+        .cancellable = attempt->clip->cancellable,
+    };
+
+    if (!gst_nvfp4_feed_attach(streams->feed, &order, request, &held_bytes, error))
+        return FALSE;
+    nvfp4_request_set_held_memory(request, held_bytes);
+    nvfp4_request_set_chain(request, attempt->clip->chain);
+    return TRUE;
+}
+
+static Nvfp4Job *make_job(Attempt *attempt, GError **error)
+{
+    const GstNvfp4Clip *clip = attempt->clip;
+    const GstNvfp4Streams *streams = attempt->streams;
+
+    attempt->frames = count_frames(attempt);
+    g_autoptr(Nvfp4Request) request = read_settings(clip, error);
+    if (!request || !add_inputs(attempt, request, error))
+        return NULL;
+
+    if (clip->cue)
+        nvfp4_request_set_prompt(request, clip->cue->prompt);
+    if (clip->has_seed)
+        nvfp4_request_set_seed(request, clip->seed);
+    nvfp4_request_set_frames(request, attempt->frames);
+    nvfp4_request_set_size(request, streams->info.width, streams->info.height);
+    nvfp4_request_set_rate(request, streams->info.fps_n, streams->info.fps_d);
+
+    nvfp4_request_set_output(request, gst_nvfp4_caps_get_format(&streams->info), lend_frame, take_frame, attempt);
+    if (streams->audio)
+        nvfp4_request_set_sound_func(request, take_sound, attempt);
+    if (streams->preview)
+        nvfp4_request_set_preview_func(request, take_preview, attempt);
+    nvfp4_request_set_progress_func(request, report_progress, attempt);
+    nvfp4_request_set_notice_func(request, report_notice, attempt);
+    return nvfp4_job_new(clip->model, request, clip->cancellable, error);
+}
+
+/* The job */
 
 static GstTagList *make_tags(const Nvfp4Job *job)
 {
@@ -63,59 +247,61 @@ static GstTagList *make_tags(const Nvfp4Job *job)
     return tags;
 }
 
-static Nvfp4Job *make_job(Attempt *attempt, guint *frames, GError **error)
+static void run_job(Attempt *attempt, Nvfp4Job *job)
 {
     const GstNvfp4Clip *clip = attempt->clip;
-
-    g_autoptr(Nvfp4Request) request = gst_nvfp4_settings_make_request(clip->settings, error);
-    if (!request || !nvfp4_model_fetch(clip->model, report_progress, attempt, clip->cancellable, error))
-        return NULL;
-    const Nvfp4Description *description = nvfp4_model_describe(clip->model, clip->cancellable, error);
-    if (!description)
-        return NULL;
-    *frames = gst_nvfp4_settings_get_num_frames(clip->settings);
-    const GstVideoInfo *info = gst_nvfp4_video_negotiate(clip->video, description, *frames, clip->cancellable, error);
-    if (!info)
-        return NULL;
-
-    gboolean still = info->fps_n == 0;
-    if (*frames == 0)
-        *frames = still ? 1 : (guint)description->frames;
-    if (!still)
-        nvfp4_request_set_rate(request, info->fps_n, info->fps_d);
-    nvfp4_request_set_frames(request, *frames);
-    nvfp4_request_set_size(request, info->width, info->height);
-    nvfp4_request_set_output(request, gst_nvfp4_caps_get_format(info), lend_frame, take_frame, attempt);
-    nvfp4_request_set_progress_func(request, report_progress, attempt);
-    nvfp4_request_set_notice_func(request, report_notice, attempt);
-    return nvfp4_job_new(clip->model, request, clip->cancellable, error);
-}
-
-GstNvfp4Outcome gst_nvfp4_clip_make(const GstNvfp4Clip *clip)
-{
-    Attempt attempt = {.clip = clip, .progress_text_time = g_get_monotonic_time()};
-    GstNvfp4Outcome *outcome = &attempt.outcome;
-    guint frames = 0;
-
-    outcome->has_seed = gst_nvfp4_settings_get_seed(clip->settings, &outcome->seed);
-    g_autoptr(Nvfp4Job) job = make_job(&attempt, &frames, &outcome->error);
-    if (!job)
-        return *outcome;
+    GstNvfp4Streams *streams = attempt->streams;
+    GstNvfp4Outcome *outcome = &attempt->outcome;
 
     if (!outcome->has_seed) {
         outcome->has_seed = TRUE;
         outcome->seed = nvfp4_job_get_seed(job);
-        gst_nvfp4_post_notice(clip->element, NVFP4_NOTICE_INFO,
+        gst_nvfp4_post_notice(streams->element, NVFP4_NOTICE_INFO,
                               "Drew a random seed. Set seed=%" G_GUINT64_FORMAT " to make this clip again.",
-                              outcome->seed);
+                              outcome->seed - clip->index);
     }
 
-    if (gst_nvfp4_video_begin_clip(clip->video, frames, make_tags(job), clip->cancellable, &outcome->error))
-        nvfp4_job_generate(job, clip->cancellable, &outcome->error);
-    /* The engine calls any refused frame a cancellation. */
-    if (attempt.frame_error) {
-        g_clear_error(&outcome->error);
-        outcome->error = attempt.frame_error;
+    if (streams->playout) {
+        attempt->reel = gst_nvfp4_reel_new(clip->index, make_tags(job));
+    } else {
+        gst_nvfp4_video_begin_clip(streams->video, make_tags(job));
+        if (!gst_nvfp4_streams_have_many_clips(streams))
+            gst_nvfp4_streams_announce_length(streams, attempt->frames);
+        if (!gst_nvfp4_video_ensure_pool(streams->video, clip->cancellable, &outcome->error))
+            return;
     }
-    return *outcome;
+    nvfp4_job_generate(job, clip->cancellable, &outcome->error);
+}
+
+/* The engine calls it a cancellation when one of our callbacks refuses. */
+static void blame(GstNvfp4Outcome *outcome, GError *cause)
+{
+    if (!cause)
+        return;
+    g_clear_error(&outcome->error);
+    outcome->error = cause;
+}
+
+GstNvfp4Outcome gst_nvfp4_clip_make(const GstNvfp4Clip *clip)
+{
+    Attempt attempt = begin_attempt(clip);
+    GstNvfp4Streams *streams = clip->streams;
+    gint64 input_time = g_get_monotonic_time();
+
+    g_autoptr(Nvfp4Job) job = make_job(&attempt, &attempt.outcome.error);
+    if (job)
+        run_job(&attempt, job);
+    blame(&attempt.outcome, gst_nvfp4_feed_detach(streams->feed, &input_time));
+    blame(&attempt.outcome, attempt.frame_error);
+
+    if (attempt.lent.buffer)
+        gst_buffer_unref(take_back(&attempt));
+    if (streams->preview)
+        gst_nvfp4_preview_rest(streams->preview);
+    if (attempt.reel && !attempt.outcome.error) {
+        attempt.reel->input_time = input_time;
+        gst_nvfp4_playout_queue(streams->playout, g_steal_pointer(&attempt.reel));
+    }
+    g_clear_pointer(&attempt.reel, gst_nvfp4_reel_free);
+    return attempt.outcome;
 }

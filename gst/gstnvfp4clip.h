@@ -2,17 +2,23 @@
 #pragma once
 
 #include "gstnvfp4messages.h"
-#include "gstnvfp4settings.h"
-#include "gstnvfp4video.h"
+#include "gstnvfp4streams.h"
 
 typedef struct {
-    GstElement *element;
     guint index;
-    const GstNvfp4Settings *settings;
+    GstNvfp4Streams *streams;
     Nvfp4Model *model;
-    GstNvfp4Video *video;
+    const GstNvfp4Settings *settings;
+    const GstNvfp4Cue *cue; /* from the text pad, or NULL */
+    gboolean has_seed;      /* else one is drawn */
+    guint64 seed;
+    Nvfp4Chain *chain;  /* NULL if it is the only clip */
+    gboolean continues; /* the chain holds the end of an earlier clip */
     GCancellable *cancellable;
 } GstNvfp4Clip;
+
+/* What comes before the first clip: checks the settings, downloads the model if need be, and reads its configs. */
+const Nvfp4Description *gst_nvfp4_clip_describe_model(const GstNvfp4Clip *clip, GError **error);
 
 /* Blocks until the last frame is queued. The caller reports the outcome and frees its error. */
 GstNvfp4Outcome gst_nvfp4_clip_make(const GstNvfp4Clip *clip);

@@ -109,6 +109,15 @@ void gst_nvfp4_post_progress_text(GstElement *element, const GstNvfp4Progress *p
                                                                phase_name(progress->phase), text->str));
 }
 
+void gst_nvfp4_post_play(GstElement *element, guint clip, GstClockTime timestamp, double delay)
+{
+    GstStructure *fields = gst_structure_new("nvfp4-play", "clip", G_TYPE_UINT, clip, "timestamp", G_TYPE_UINT64,
+                                             timestamp, "delay", G_TYPE_DOUBLE, delay, NULL);
+
+    GST_INFO_OBJECT(element, "%" GST_PTR_FORMAT, fields);
+    gst_element_post_message(element, gst_message_new_element(GST_OBJECT(element), fields));
+}
+
 static const char *result_name(const GError *error)
 {
     if (!error)

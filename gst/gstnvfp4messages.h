@@ -26,5 +26,7 @@ void gst_nvfp4_post_notice(GstElement *element, Nvfp4Notice level, const char *f
 void gst_nvfp4_post_progress(GstElement *element, guint clip, const GstNvfp4Progress *progress);
 /* GST_MESSAGE_PROGRESS, for people: gst-launch-1.0 prints it. */
 void gst_nvfp4_post_progress_text(GstElement *element, const GstNvfp4Progress *progress);
+/* nvfp4-play. `delay` is in seconds. */
+void gst_nvfp4_post_play(GstElement *element, guint clip, GstClockTime timestamp, double delay);
 /* nvfp4-clip. */
 void gst_nvfp4_post_outcome(GstElement *element, guint clip, const GstNvfp4Outcome *outcome);

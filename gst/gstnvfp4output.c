@@ -16,11 +16,12 @@ struct _GstNvfp4Output {
     GQueue queue;     /* buffers, events and queries */
     GstQuery *answer; /* the last query that was sent */
     gboolean sending; /* the task holds an item */
-    gboolean flushing;
+    gboolean active, flushing;
     gboolean stalled; /* downstream is flushing of its own accord, as it does on its way to READY */
     gboolean ended;   /* EOS has been queued, or the pad is inactive */
     guint32 eos_seqnum;
     Extent position, duration;
+    GstClockTime latency; /* none unless the pad is live */
 
     /* Under the stream lock. */
     GstSegment segment;
@@ -32,18 +33,25 @@ G_DEFINE_TYPE(GstNvfp4Output, gst_nvfp4_output, GST_TYPE_PAD)
 
 static void lock(GstNvfp4Output *self)
 {
-    g_mutex_lock(&self->monitor->lock);
+    gst_nvfp4_monitor_lock(self->monitor);
 }
 
 static void unlock(GstNvfp4Output *self)
 {
-    g_mutex_unlock(&self->monitor->lock);
+    gst_nvfp4_monitor_unlock(self->monitor);
+}
+
+static gboolean is_active(GstNvfp4Output *self)
+{
+    lock(self);
+    gboolean active = self->active;
+    unlock(self);
+    return active;
 }
 
 static void signal_and_unlock(GstNvfp4Output *self)
 {
-    g_cond_broadcast(&self->monitor->changed);
-    unlock(self);
+    gst_nvfp4_monitor_signal_and_unlock(self->monitor);
 }
 
 /* The worker's side */
@@ -62,9 +70,28 @@ void gst_nvfp4_output_queue_event(GstNvfp4Output *self, GstEvent *event)
     queue_item(self, GST_MINI_OBJECT(event));
 }
 
+void gst_nvfp4_output_queue_start(GstNvfp4Output *self, guint group_id)
+{
+    /* Not gst_pad_create_stream_id(), which allows an element one sink pad at most. */
+    g_autofree char *stream_id = g_uuid_string_random();
+    GstEvent *start = gst_event_new_stream_start(stream_id);
+
+    gst_event_set_group_id(start, group_id);
+    gst_nvfp4_output_queue_event(self, start);
+}
+
 void gst_nvfp4_output_queue_buffer(GstNvfp4Output *self, GstBuffer *buffer)
 {
     queue_item(self, GST_MINI_OBJECT(buffer));
+}
+
+void gst_nvfp4_output_queue_newest(GstNvfp4Output *self, GstBuffer *buffer)
+{
+    lock(self);
+    GstBuffer *stale = GST_IS_BUFFER(g_queue_peek_tail(&self->queue)) ? g_queue_pop_tail(&self->queue) : NULL;
+    unlock(self);
+    gst_clear_buffer(&stale);
+    gst_nvfp4_output_queue_buffer(self, buffer);
 }
 
 static void queue_eos_locked(GstNvfp4Output *self)
@@ -90,7 +117,7 @@ static gboolean wait_for_fewer_than(GstNvfp4Output *self, guint items, GCancella
 {
     lock(self);
     while (self->queue.length + self->sending >= items && !g_cancellable_is_cancelled(cancellable))
-        g_cond_wait(&self->monitor->changed, &self->monitor->lock);
+        gst_nvfp4_monitor_wait(self->monitor, NULL, GST_NVFP4_NO_DEADLINE);
     unlock(self);
     return !g_cancellable_set_error_if_cancelled(cancellable, error);
 }
@@ -100,9 +127,17 @@ gboolean gst_nvfp4_output_wait_for_room(GstNvfp4Output *self, GCancellable *canc
     return wait_for_fewer_than(self, self->capacity, cancellable, error);
 }
 
-gboolean gst_nvfp4_output_drain(GstNvfp4Output *self, GCancellable *cancellable, GError **error)
+gboolean gst_nvfp4_output_wait_for_link(GstNvfp4Output *self, GCancellable *cancellable, GError **error)
 {
-    return wait_for_fewer_than(self, 1, cancellable, error);
+    /* An application that links late blocks the pad, which holds stream-start until the link is made. */
+    if (!wait_for_fewer_than(self, 1, cancellable, error))
+        return FALSE;
+    /* The first push would tell us too, but only after all the denoising. */
+    if (gst_pad_is_linked(GST_PAD(self)) || !is_active(self))
+        return TRUE;
+    g_set_error(error, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED,
+                "The %s pad is not linked, so what it carries has nowhere to go.", GST_PAD_NAME(self));
+    return FALSE;
 }
 
 GstQuery *gst_nvfp4_output_ask(GstNvfp4Output *self, GstQuery *query, GCancellable *cancellable, GError **error)
@@ -111,7 +146,7 @@ GstQuery *gst_nvfp4_output_ask(GstNvfp4Output *self, GstQuery *query, GCancellab
 
     lock(self);
     while (!self->answer && !g_cancellable_is_cancelled(cancellable))
-        g_cond_wait(&self->monitor->changed, &self->monitor->lock);
+        gst_nvfp4_monitor_wait(self->monitor, NULL, GST_NVFP4_NO_DEADLINE);
     GstQuery *answer = g_steal_pointer(&self->answer);
     unlock(self);
 
@@ -127,6 +162,13 @@ void gst_nvfp4_output_set_duration(GstNvfp4Output *self, GstClockTime time, guin
     unlock(self);
 }
 
+void gst_nvfp4_output_set_latency(GstNvfp4Output *self, GstClockTime latency)
+{
+    lock(self);
+    self->latency = latency;
+    unlock(self);
+}
+
 void gst_nvfp4_output_set_eos_seqnum(GstNvfp4Output *self, guint32 seqnum)
 {
     lock(self);
@@ -139,9 +181,9 @@ void gst_nvfp4_output_set_eos_seqnum(GstNvfp4Output *self, guint32 seqnum)
 static GstFlowReturn send_buffer(GstNvfp4Output *self, GstBuffer *buffer)
 {
     lock(self);
-    self->position.time = GST_BUFFER_PTS(buffer);
-    if (GST_BUFFER_DURATION_IS_VALID(buffer))
-        self->position.time += GST_BUFFER_DURATION(buffer);
+    if (GST_BUFFER_PTS_IS_VALID(buffer))
+        self->position.time =
+            GST_BUFFER_PTS(buffer) + (GST_BUFFER_DURATION_IS_VALID(buffer) ? GST_BUFFER_DURATION(buffer) : 0);
     self->position.units = GST_BUFFER_OFFSET_END(buffer);
     unlock(self);
 
@@ -211,10 +253,12 @@ static void drop_queue(GstNvfp4Output *self)
 
 static void give_up(GstNvfp4Output *self, GstFlowReturn flow)
 {
-    GstElement *element = GST_PAD_PARENT(self);
+    g_autoptr(GstElement) element = gst_pad_get_parent_element(GST_PAD(self));
 
+    if (!element || !is_active(self))
+        return;
     GST_DEBUG_OBJECT(self, "downstream returned %s", gst_flow_get_name(flow));
-    self->refused(element);
+    self->refused(element, self, flow);
     if (flow != GST_FLOW_EOS)
         GST_ELEMENT_FLOW_ERROR(element, flow);
 
@@ -230,7 +274,7 @@ static void gst_nvfp4_output_loop(gpointer user_data)
 
     lock(self);
     while (!self->flushing && (self->stalled || g_queue_is_empty(&self->queue)))
-        g_cond_wait(&self->monitor->changed, &self->monitor->lock);
+        gst_nvfp4_monitor_wait(self->monitor, NULL, GST_NVFP4_NO_DEADLINE);
     GstMiniObject *item = self->flushing ? NULL : g_queue_pop_head(&self->queue);
     self->sending = item != NULL;
     unlock(self);
@@ -261,22 +305,26 @@ static void start_flushing(GstNvfp4Output *self)
     signal_and_unlock(self);
 }
 
-/* Call it with the stream lock held. */
+/* Call it with the stream lock held. Another thread may be deactivating the pad, so this never makes a new task. */
 static gboolean stop_flushing(GstNvfp4Output *self, gboolean reset_time)
 {
     lock(self);
-    self->flushing = self->stalled = FALSE;
+    self->flushing = !self->active;
+    self->stalled = FALSE;
     self->segment_lost = self->discont = TRUE;
     if (reset_time) {
         self->segment.start = self->segment.time = self->segment.position = self->position.time;
         self->segment.base = 0;
     }
     /* The flush has wiped an EOS that was already sent. */
-    if (self->ended && g_queue_is_empty(&self->queue))
+    if (self->active && self->ended && g_queue_is_empty(&self->queue))
         queue_eos_locked(self);
     unlock(self);
 
-    return gst_pad_start_task(GST_PAD(self), gst_nvfp4_output_loop, self, NULL);
+    GST_OBJECT_LOCK(self);
+    gboolean resumed = GST_PAD_TASK(self) && gst_task_resume(GST_PAD_TASK(self));
+    GST_OBJECT_UNLOCK(self);
+    return resumed;
 }
 
 gboolean gst_nvfp4_output_flush(GstNvfp4Output *self, GstEvent *event)
@@ -290,7 +338,7 @@ gboolean gst_nvfp4_output_flush(GstNvfp4Output *self, GstEvent *event)
     unlock(self);
 
     /* Unless it is flushing, the task never gives up the stream lock. */
-    if (!gst_pad_is_active(pad) || !(is_start || flushing)) {
+    if (!is_active(self) || !(is_start || flushing)) {
         gst_event_unref(event);
         return FALSE;
     }
@@ -365,7 +413,10 @@ static gboolean gst_nvfp4_output_query(GstPad *pad, GstObject *parent, GstQuery 
         gst_query_set_seeking(query, format, FALSE, -1, -1);
         return TRUE;
     case GST_QUERY_LATENCY:
-        gst_query_set_latency(query, FALSE, 0, GST_CLOCK_TIME_NONE);
+        lock(self);
+        value = (gint64)self->latency;
+        unlock(self);
+        gst_query_set_latency(query, value != -1, MAX(value, 0), GST_CLOCK_TIME_NONE);
         return TRUE;
     default:
         return gst_pad_query_default(pad, parent, query);
@@ -375,9 +426,46 @@ static gboolean gst_nvfp4_output_query(GstPad *pad, GstObject *parent, GstQuery 
 static void reset(GstNvfp4Output *self)
 {
     self->eos_seqnum = GST_SEQNUM_INVALID;
+    self->latency = GST_CLOCK_TIME_NONE;
     self->position = (Extent){0, 0};
     self->duration = (Extent){GST_CLOCK_TIME_NONE, GST_BUFFER_OFFSET_NONE};
     gst_segment_init(&self->segment, GST_FORMAT_UNDEFINED);
+}
+
+static void set_active(GstNvfp4Output *self, gboolean active)
+{
+    lock(self);
+    self->active = active;
+    self->flushing = !active;
+    if (active) {
+        reset(self);
+        self->ended = self->stalled = FALSE;
+        self->discont = TRUE;
+    }
+    signal_and_unlock(self);
+    if (!active)
+        drop_queue(self);
+}
+
+static gboolean stop_task(GstNvfp4Output *self)
+{
+    gboolean stopped = gst_pad_stop_task(GST_PAD(self));
+
+    drop_queue(self);
+    return stopped;
+}
+
+static void stop_task_of(G_GNUC_UNUSED GstElement *element, gpointer output)
+{
+    stop_task(output);
+}
+
+void gst_nvfp4_output_retire(GstNvfp4Output *self, GstElement *element)
+{
+    if (!is_active(self))
+        return;
+    set_active(self, FALSE);
+    gst_element_call_async(element, stop_task_of, gst_object_ref(self), gst_object_unref);
 }
 
 static gboolean gst_nvfp4_output_activate_mode(GstPad *pad, G_GNUC_UNUSED GstObject *parent, GstPadMode mode,
@@ -388,26 +476,20 @@ static gboolean gst_nvfp4_output_activate_mode(GstPad *pad, G_GNUC_UNUSED GstObj
     if (mode != GST_PAD_MODE_PUSH)
         return FALSE;
 
-    if (active) {
-        lock(self);
-        reset(self);
-        self->ended = FALSE;
-        unlock(self);
-
-        GST_PAD_STREAM_LOCK(pad);
-        gboolean started = stop_flushing(self, FALSE);
-        GST_PAD_STREAM_UNLOCK(pad);
-        return started;
-    }
-
-    start_flushing(self);
-    gboolean stopped = gst_pad_stop_task(pad);
-    drop_queue(self);
-    return stopped;
+    set_active(self, active);
+    return active ? gst_pad_start_task(pad, gst_nvfp4_output_loop, self, NULL) : stop_task(self);
 }
 
-static void gst_nvfp4_output_class_init(G_GNUC_UNUSED GstNvfp4OutputClass *klass)
+static void gst_nvfp4_output_finalize(GObject *object)
 {
+    g_clear_pointer(&GST_NVFP4_OUTPUT(object)->monitor, gst_nvfp4_monitor_unref);
+
+    G_OBJECT_CLASS(gst_nvfp4_output_parent_class)->finalize(object);
+}
+
+static void gst_nvfp4_output_class_init(GstNvfp4OutputClass *klass)
+{
+    G_OBJECT_CLASS(klass)->finalize = gst_nvfp4_output_finalize;
 }
 
 static void gst_nvfp4_output_init(GstNvfp4Output *self)
@@ -427,7 +509,7 @@ GstNvfp4Output *gst_nvfp4_output_new(GstPadTemplate *template, GstNvfp4Monitor *
     GstNvfp4Output *self = g_object_new(GST_TYPE_NVFP4_OUTPUT, "name", GST_PAD_TEMPLATE_NAME_TEMPLATE(template),
                                         "direction", GST_PAD_SRC, "template", template, NULL);
 
-    self->monitor = monitor;
+    self->monitor = gst_nvfp4_monitor_ref(monitor);
     self->capacity = capacity;
     self->refused = refused;
     return self;

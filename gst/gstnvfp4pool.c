@@ -65,3 +65,19 @@ GstBuffer *gst_nvfp4_pool_acquire(GstBufferPool *pool, GCancellable *cancellable
         gst_buffer_pool_set_flushing(pool, FALSE);
     return flow == GST_FLOW_OK ? buffer : NULL;
 }
+
+GstBuffer *gst_nvfp4_frame_new(const GstVideoInfo *info)
+{
+    return gst_buffer_new_allocate(NULL, GST_VIDEO_INFO_SIZE(info), NULL);
+}
+
+GstBuffer *gst_nvfp4_frame_new_black(const GstVideoInfo *info)
+{
+    GstBuffer *frame = gst_nvfp4_frame_new(info);
+    gboolean is_yuv = GST_VIDEO_INFO_IS_YUV(info);
+
+    gst_buffer_memset(frame, 0, is_yuv ? 128 : 0, GST_VIDEO_INFO_SIZE(info));
+    if (is_yuv)
+        gst_buffer_memset(frame, 0, 16, GST_VIDEO_INFO_PLANE_OFFSET(info, 1));
+    return frame;
+}

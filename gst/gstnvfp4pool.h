@@ -10,3 +10,7 @@ GstBufferPool *gst_nvfp4_pool_choose(GstQuery *allocation, const GstVideoInfo *i
 
 /* Waits for a free buffer. Returns NULL if the wait is cancelled or the pool has been taken out of use. */
 GstBuffer *gst_nvfp4_pool_acquire(GstBufferPool *pool, GCancellable *cancellable);
+
+/* A frame of its own memory, in one of the formats that we make. */
+GstBuffer *gst_nvfp4_frame_new(const GstVideoInfo *info);
+GstBuffer *gst_nvfp4_frame_new_black(const GstVideoInfo *info);

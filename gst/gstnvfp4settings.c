@@ -22,14 +22,27 @@ typedef enum {
     PROP_THREADS,
     PROP_OPTIONS,
     PROP_OFFLINE,
+    PROP_TASK,
+    PROP_INIT_FROM,
+    PROP_TRANSITION,
+    PROP_IS_LIVE,
+    PROP_IDLE,
+    PROP_PREVIEW_MODE,
     N_PROPERTIES,
 } Property;
 
 struct GstNvfp4Settings {
     GValue values[N_PROPERTIES]; /* empty until the property is set */
+    guint prompts_set;
 };
 
 static GParamSpec *properties[N_PROPERTIES];
+
+/* These are read again for each clip. */
+static const Property per_clip[] = {
+    PROP_PROMPT, PROP_NEGATIVE_PROMPT, PROP_PROMPT_FILE, PROP_NEGATIVE_PROMPT_FILE,
+    PROP_SEED,   PROP_STEPS,           PROP_GUIDANCE,    PROP_TRANSITION,
+};
 
 static const GEnumValue schedules[] = {
     {NVFP4_SCHEDULE_AUTO, "The model's default, or one that uses shift if that is set", "auto"},
@@ -43,6 +56,38 @@ static const GEnumValue precisions[] = {
     {NVFP4_PRECISION_AUTO, "8-bit activations on a CPU; on a GPU, what the checkpoint declares", "auto"},
     {NVFP4_PRECISION_EXACT, "Activations are never quantized", "exact"},
     {NVFP4_PRECISION_FAST, "Every approximation whose quality has been measured", "fast"},
+    {0, NULL, NULL},
+};
+
+static const GEnumValue tasks[] = {
+    {NVFP4_TASK_AUTO, "Start from a single picture, and continue a video", "auto"},
+    {NVFP4_TASK_CONTINUE, "Continue the video", "continue"},
+    {NVFP4_TASK_EDIT, "Edit the picture or video", "edit"},
+    {0, NULL, NULL},
+};
+
+static const GEnumValue init_places[] = {
+    {GST_NVFP4_INIT_FROM_START, "Its first frames", "start"},
+    {GST_NVFP4_INIT_FROM_END, "Its last frames", "end"},
+    {0, NULL, NULL},
+};
+
+static const GEnumValue transitions[] = {
+    {GST_NVFP4_TRANSITION_CUT, "Each clip stands alone", "cut"},
+    {GST_NVFP4_TRANSITION_CONTINUE, "Each clip goes on from the end of the one before", "continue"},
+    {0, NULL, NULL},
+};
+
+static const GEnumValue idles[] = {
+    {GST_NVFP4_IDLE_HOLD, "The last frame", "hold"},
+    {GST_NVFP4_IDLE_LOOP, "The last clip, again and again", "loop"},
+    {GST_NVFP4_IDLE_BLACK, "Black", "black"},
+    {0, NULL, NULL},
+};
+
+static const GEnumValue preview_modes[] = {
+    {GST_NVFP4_PREVIEW_WATCH, "Play the newest estimate in a loop, also while PAUSED", "watch"},
+    {GST_NVFP4_PREVIEW_RECORD, "Send each estimate once, with timestamps and without flushes", "record"},
     {0, NULL, NULL},
 };
 
@@ -115,6 +160,21 @@ void gst_nvfp4_settings_install_properties(GObjectClass *klass)
     properties[PROP_OFFLINE] = g_param_spec_boolean(
         "offline", "Offline", "Take a named model from the cache only, and download nothing", FALSE, FLAGS);
 
+    properties[PROP_TASK] = enum_spec("task", "Task", "What the init pad's input is for", "GstNvfp4Task", tasks);
+    properties[PROP_INIT_FROM] = enum_spec("init-from", "Init from", "Which part of the init pad's video is continued",
+                                           "GstNvfp4InitFrom", init_places);
+    properties[PROP_TRANSITION] =
+        enum_spec("transition", "Transition", "How a clip follows the one before", "GstNvfp4Transition", transitions);
+    properties[PROP_IS_LIVE] = g_param_spec_boolean(
+        "is-live", "Is live", "Send frames on the clock without end, and make each clip while the one before plays",
+        FALSE, FLAGS);
+    properties[PROP_IDLE] = enum_spec("idle", "Idle", "What live output shows between clips", "GstNvfp4Idle", idles);
+    properties[PROP_PREVIEW_MODE] = enum_spec("preview-mode", "Preview mode", "What the preview pad is used for",
+                                              "GstNvfp4PreviewMode", preview_modes);
+
+    for (gsize i = 0; i < G_N_ELEMENTS(per_clip); i++)
+        properties[per_clip[i]]->flags ^= GST_PARAM_MUTABLE_READY | GST_PARAM_MUTABLE_PLAYING;
+    properties[PROP_GUIDANCE]->flags |= GST_PARAM_CONTROLLABLE;
     g_object_class_install_properties(klass, N_PROPERTIES, properties);
 }
 
@@ -131,6 +191,7 @@ GstNvfp4Settings *gst_nvfp4_settings_copy(const GstNvfp4Settings *self)
         if (G_IS_VALUE(&self->values[id]))
             gst_nvfp4_settings_set(copy, id, &self->values[id]);
     }
+    copy->prompts_set = self->prompts_set;
     return copy;
 }
 
@@ -145,6 +206,19 @@ void gst_nvfp4_settings_set(GstNvfp4Settings *self, guint property_id, const GVa
 {
     g_value_unset(&self->values[property_id]);
     gst_value_init_and_copy(&self->values[property_id], value);
+    self->prompts_set += property_id == PROP_PROMPT || property_id == PROP_PROMPT_FILE;
+}
+
+gboolean gst_nvfp4_settings_update(GstNvfp4Settings *self, const GstNvfp4Settings *newer)
+{
+    gboolean new_prompt = self->prompts_set != newer->prompts_set;
+
+    for (gsize i = 0; i < G_N_ELEMENTS(per_clip); i++) {
+        if (G_IS_VALUE(&newer->values[per_clip[i]]))
+            gst_nvfp4_settings_set(self, per_clip[i], &newer->values[per_clip[i]]);
+    }
+    self->prompts_set = newer->prompts_set;
+    return new_prompt;
 }
 
 static const GValue *value_of(const GstNvfp4Settings *self, Property id)
@@ -162,9 +236,22 @@ void gst_nvfp4_settings_get(const GstNvfp4Settings *self, guint property_id, GVa
     g_value_copy(value_of(self, property_id), value);
 }
 
-guint gst_nvfp4_settings_get_num_frames(const GstNvfp4Settings *self)
+GstNvfp4Modes gst_nvfp4_settings_get_modes(const GstNvfp4Settings *self)
 {
-    return g_value_get_uint(value_of(self, PROP_NUM_FRAMES));
+    return (GstNvfp4Modes){
+        .num_frames = g_value_get_uint(value_of(self, PROP_NUM_FRAMES)),
+        .task = g_value_get_enum(value_of(self, PROP_TASK)),
+        .init_from = g_value_get_enum(value_of(self, PROP_INIT_FROM)),
+        .transition = g_value_get_enum(value_of(self, PROP_TRANSITION)),
+        .live = g_value_get_boolean(value_of(self, PROP_IS_LIVE)),
+        .idle = g_value_get_enum(value_of(self, PROP_IDLE)),
+        .preview_mode = g_value_get_enum(value_of(self, PROP_PREVIEW_MODE)),
+    };
+}
+
+gboolean gst_nvfp4_settings_has_prompt(const GstNvfp4Settings *self)
+{
+    return string_of(self, PROP_PROMPT) || string_of(self, PROP_PROMPT_FILE);
 }
 
 gboolean gst_nvfp4_settings_get_seed(const GstNvfp4Settings *self, guint64 *seed)
@@ -216,15 +303,12 @@ static gboolean apply_prompt(const GstNvfp4Settings *self, Property text_id, Pro
 Nvfp4Request *gst_nvfp4_settings_make_request(const GstNvfp4Settings *self, GError **error)
 {
     g_autoptr(Nvfp4Request) request = nvfp4_request_new();
-    guint64 seed;
 
     if (!apply_prompt(self, PROP_PROMPT, PROP_PROMPT_FILE, request, nvfp4_request_set_prompt, error) ||
         !apply_prompt(self, PROP_NEGATIVE_PROMPT, PROP_NEGATIVE_PROMPT_FILE, request, nvfp4_request_set_negative_prompt,
                       error))
         return NULL;
 
-    if (gst_nvfp4_settings_get_seed(self, &seed))
-        nvfp4_request_set_seed(request, seed);
     nvfp4_request_set_steps(request, g_value_get_uint(value_of(self, PROP_STEPS)));
     nvfp4_request_set_guidance(request, g_value_get_double(value_of(self, PROP_GUIDANCE)));
     nvfp4_request_set_shift(request, g_value_get_double(value_of(self, PROP_SHIFT)));

@@ -1,23 +1,37 @@
 gst_dep = dependency('gstreamer-1.0', version: '>= 1.22', include_type: 'system')
 gst_video_dep = dependency('gstreamer-video-1.0', version: '>= 1.22', include_type: 'system')
+gst_audio_dep = dependency('gstreamer-audio-1.0', version: '>= 1.22', include_type: 'system')
 
 subdir('control')
 
 gst_plugin = shared_library('gstnvfp4',
   'gstnvfp4.c',
+  'gstnvfp4audio.c',
   'gstnvfp4caps.c',
   'gstnvfp4clip.c',
   'gstnvfp4context.c',
+  'gstnvfp4controlpad.c',
+  'gstnvfp4feed.c',
   'gstnvfp4gen.c',
+  'gstnvfp4input.c',
   'gstnvfp4messages.c',
+  'gstnvfp4monitor.c',
   'gstnvfp4output.c',
+  'gstnvfp4pads.c',
+  'gstnvfp4picture.c',
+  'gstnvfp4playout.c',
   'gstnvfp4pool.c',
+  'gstnvfp4preview.c',
+  'gstnvfp4sequence.c',
   'gstnvfp4settings.c',
+  'gstnvfp4streams.c',
+  'gstnvfp4text.c',
+  'gstnvfp4timing.c',
   'gstnvfp4video.c',
   'gstnvfp4worker.c',
   control_element_sources,
   c_args: '-DPACKAGE="@0@"'.format(meson.project_name()),
-  dependencies: [nvfp4_dep, gst_dep, gst_video_dep],
+  dependencies: [nvfp4_dep, gst_dep, gst_audio_dep, gst_video_dep],
   gnu_symbol_visibility: 'hidden',
   install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0',

@@ -6,6 +6,14 @@
 
 #include "support.h"
 
+static gboolean lists_every_format(const GValue *value)
+{
+    guint count;
+
+    gst_video_formats_raw(&count);
+    return GST_VALUE_HOLDS_LIST(value) && gst_value_list_get_size(value) == count;
+}
+
 static void print_caps(const GstCaps *caps)
 {
     for (guint i = 0; i < gst_caps_get_size(caps); i++) {
@@ -19,10 +27,13 @@ static void print_caps(const GstCaps *caps)
             g_auto(GStrv) untyped = g_regex_split_simple("\\(\\w+\\)", value, 0, 0);
             g_autofree char *text = g_strjoinv("", untyped);
 
-            g_print("      %s = %s\n", field, text);
+            g_print("      %s = %s\n", field,
+                    lists_every_format(gst_structure_get_value(structure, field)) ? "(all)" : text);
         }
     }
 }
+
+static void print_properties(GObjectClass *klass, const char *owner);
 
 static void print_pads(GstElementClass *klass)
 {
@@ -34,6 +45,10 @@ static void print_pads(GstElementClass *klass)
         g_print("  pad %s: %s, %s\n", template->name_template, template->direction == GST_PAD_SRC ? "source" : "sink",
                 presences[template->presence]);
         print_caps(template->caps);
+        if (GST_PAD_TEMPLATE_GTYPE(template) != G_TYPE_NONE) {
+            g_autoptr(GTypeClass) pad_class = g_type_class_ref(GST_PAD_TEMPLATE_GTYPE(template));
+            print_properties(G_OBJECT_CLASS(pad_class), "pad ");
+        }
     }
 }
 
@@ -69,7 +84,7 @@ static int compare_properties(const void *a, const void *b)
     return strcmp((*(GParamSpec *const *)a)->name, (*(GParamSpec *const *)b)->name);
 }
 
-static void print_properties(GObjectClass *klass)
+static void print_properties(GObjectClass *klass, const char *owner)
 {
     static const struct {
         guint flag;
@@ -89,7 +104,7 @@ static void print_properties(GObjectClass *klass)
     for (guint i = 0; i < count; i++) {
         if (!g_str_has_prefix(g_type_name(properties[i]->owner_type), "GstNvfp4"))
             continue;
-        g_print("  property %s: %s", properties[i]->name, g_type_name(properties[i]->value_type));
+        g_print("  %sproperty %s: %s", owner, properties[i]->name, g_type_name(properties[i]->value_type));
         for (gsize j = 0; j < G_N_ELEMENTS(flags); j++) {
             if (properties[i]->flags & flags[j].flag)
                 g_print(", %s", flags[j].name);
@@ -127,7 +142,7 @@ int main(int argc, char **argv)
         g_print("element %s: %s, %s, rank %u\n", argv[i], G_OBJECT_TYPE_NAME(element),
                 gst_element_get_metadata(element, GST_ELEMENT_METADATA_KLASS), gst_plugin_feature_get_rank(feature));
         print_pads(GST_ELEMENT_GET_CLASS(element));
-        print_properties(G_OBJECT_GET_CLASS(element));
+        print_properties(G_OBJECT_GET_CLASS(element), "");
         print_signals(G_OBJECT_TYPE(element));
     }
     gst_deinit();

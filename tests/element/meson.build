@@ -2,6 +2,8 @@ element_test_deps = [
   nvfp4_dep,
   gst_dep,
   gst_video_dep,
+  dependency('gstreamer-check-1.0', include_type: 'system'),
+  dependency('gstreamer-controller-1.0', include_type: 'system'),
   dependency('json-glib-1.0', include_type: 'system'),
   cc.find_library('dl', required: false),
   cc.find_library('m', required: false),
@@ -11,24 +13,30 @@ element_test_deps = [
 element_env = test_env
 element_env.set('G_SLICE', 'always-malloc')
 
-element_support = static_library('element-support', 'support.c', dependencies: element_test_deps)
+element_support = static_library('element-support', 'feeder.c', 'support.c', dependencies: element_test_deps)
 
-foreach name : ['caps', 'files', 'lifecycle', 'messages', 'pools', 'properties', 'stream']
-  # No model gives every kind of error on demand, so one test calls the code that posts them.
-  plugin_objects = name == 'messages' ? gst_plugin.extract_objects('gstnvfp4messages.c') : []
-  test('element-' + name,
-    executable('test-' + name, 'test_' + name + '.c',
-      objects: plugin_objects,
-      include_directories: include_directories('../../gst'),
-      link_with: element_support,
-      dependencies: element_test_deps,
-    ),
-    depends: gst_plugin,
-    env: element_env,
-    protocol: 'tap',
-    suite: 'element',
-    timeout: 600,
+# No model gives every kind of error on demand or shows the pictures that it gets, so two tests call the plugin's code.
+plugin_sources = {
+  'messages': ['gstnvfp4messages.c'],
+  'pictures': ['gstnvfp4messages.c', 'gstnvfp4picture.c'],
+}
+
+foreach name : [
+  'audio', 'caps', 'control', 'files', 'init', 'lifecycle', 'live', 'messages', 'pads', 'pictures', 'pools', 'preview',
+  'properties', 'stream', 'text',
+]
+  plugin_objects = name in plugin_sources ? gst_plugin.extract_objects(plugin_sources[name]) : []
+  program = executable('test-' + name, 'test_' + name + '.c',
+    objects: plugin_objects,
+    include_directories: include_directories('../../gst'),
+    link_with: element_support,
+    dependencies: element_test_deps,
   )
+  settings = {'depends': gst_plugin, 'env': element_env, 'protocol': 'tap', 'timeout': 600}
+  test('element-' + name, program, suite: 'element', kwargs: settings)
+  if name == 'pads'
+    test('element-all-pads-repeated', program, args: ['-m', 'slow', '-p', '/pads/all'], suite: 'long', kwargs: settings)
+  endif
 endforeach
 
 print_interface = executable('interface', 'interface.c', link_with: element_support, dependencies: element_test_deps)

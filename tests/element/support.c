@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <ftw.h>
 #include <glib/gstdio.h>
+#include <json-glib/json-glib.h>
 #include <math.h>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -122,28 +123,46 @@ static GstPadProbeReturn record_data(G_GNUC_UNUSED GstPad *pad, GstPadProbeInfo 
     return GST_PAD_PROBE_OK;
 }
 
+static Run *recorder_new(GstPad *pad)
+{
+    Run *run = g_new0(Run, 1);
+
+    g_mutex_init(&run->lock);
+    g_cond_init(&run->changed);
+    run->messages = g_ptr_array_new_with_free_func((GDestroyNotify)gst_mini_object_unref);
+    run->events = g_ptr_array_new_with_free_func((GDestroyNotify)gst_mini_object_unref);
+    run->buffers = g_ptr_array_new_with_free_func((GDestroyNotify)gst_mini_object_unref);
+    run->taps = g_ptr_array_new_with_free_func((GDestroyNotify)run_free);
+    run->pad = pad;
+    gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_DATA_DOWNSTREAM, record_data, run, NULL);
+    return run;
+}
+
+Run *run_tap(Run *run, const char *element, const char *pad)
+{
+    g_autoptr(GstElement) owner = gst_bin_get_by_name(GST_BIN(run->pipeline), element);
+    Run *tap = recorder_new(gst_element_get_static_pad(owner, pad));
+
+    g_ptr_array_add(run->taps, tap);
+    return tap;
+}
+
 static Run *run_new_valist(const char *format, va_list arguments) G_GNUC_PRINTF(1, 0);
 static Run *run_new_valist(const char *format, va_list arguments)
 {
     g_autofree char *line = g_strdup_vprintf(format, arguments);
     g_autofree char *wrapped = g_strdup_printf("pipeline.( %s )", line);
     g_autoptr(GError) error = NULL;
-    Run *run = g_new0(Run, 1);
 
     g_test_message("%s", line);
-    run->pipeline = gst_parse_launch(wrapped, &error);
+    GstElement *pipeline = gst_parse_launch(wrapped, &error);
     g_assert_no_error(error);
-    gst_object_ref_sink(run->pipeline);
-    g_mutex_init(&run->lock);
-    g_cond_init(&run->changed);
-    run->messages = g_ptr_array_new_with_free_func((GDestroyNotify)gst_mini_object_unref);
-    run->events = g_ptr_array_new_with_free_func((GDestroyNotify)gst_mini_object_unref);
-    run->buffers = g_ptr_array_new_with_free_func((GDestroyNotify)gst_mini_object_unref);
 
-    g_autoptr(GstElement) sink = gst_bin_get_by_name(GST_BIN(run->pipeline), "sink");
-    run->gen = gst_bin_get_by_name(GST_BIN(run->pipeline), "gen");
-    run->pad = sink ? gst_element_get_static_pad(sink, "sink") : gst_element_get_static_pad(run->gen, "src");
-    gst_pad_add_probe(run->pad, GST_PAD_PROBE_TYPE_DATA_DOWNSTREAM, record_data, run, NULL);
+    g_autoptr(GstElement) sink = gst_bin_get_by_name(GST_BIN(pipeline), "sink");
+    GstElement *gen = gst_bin_get_by_name(GST_BIN(pipeline), "gen");
+    Run *run = recorder_new(sink ? gst_element_get_static_pad(sink, "sink") : gst_element_get_static_pad(gen, "src"));
+    run->pipeline = gst_object_ref_sink(pipeline);
+    run->gen = gen;
     gst_bus_set_sync_handler(GST_ELEMENT_BUS(run->pipeline), record_message, run, NULL);
     return run;
 }
@@ -159,13 +178,15 @@ Run *run_new(const char *format, ...)
 
 void run_free(Run *run)
 {
-    run_set_state(run, GST_STATE_NULL);
+    if (run->pipeline)
+        run_set_state(run, GST_STATE_NULL);
+    g_ptr_array_unref(run->taps);
     g_ptr_array_unref(run->messages);
     g_ptr_array_unref(run->events);
     g_ptr_array_unref(run->buffers);
     gst_clear_object(&run->pad);
     gst_clear_object(&run->gen);
-    gst_object_unref(run->pipeline);
+    gst_clear_object(&run->pipeline);
     g_cond_clear(&run->changed);
     g_mutex_clear(&run->lock);
     g_free(run);
@@ -218,16 +239,21 @@ void run_fail(Run *run, GQuark domain, int code, const char *words)
     assert_contains(error->message, words);
 }
 
-GstMessage *run_wait(Run *run, GstMessageType types, const char *name)
+GstMessage *run_wait_nth(Run *run, GstMessageType types, const char *name, guint index)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&run->lock);
 
     for (guint i = 0;; i++) {
         while (i == run->messages->len)
             wait_for_change(run);
-        if (matches(run->messages->pdata[i], types, name))
+        if (matches(run->messages->pdata[i], types, name) && index-- == 0)
             return run->messages->pdata[i];
     }
+}
+
+GstMessage *run_wait(Run *run, GstMessageType types, const char *name)
+{
+    return run_wait_nth(run, types, name, 0);
 }
 
 GPtrArray *run_messages(Run *run, GstMessageType types, const char *name)
@@ -287,27 +313,69 @@ gboolean run_noticed(Run *run, GstMessageType type, const char *words)
     return FALSE;
 }
 
-const GstStructure *run_outcome(Run *run, const char *result)
+void run_wait_for_notice(Run *run, GstMessageType type, const char *words)
 {
-    const GstStructure *fields = gst_message_get_structure(run_wait(run, GST_MESSAGE_ELEMENT, "nvfp4-clip"));
+    for (guint seen = 0; !run_noticed(run, type, words); seen++)
+        run_wait_nth(run, type, NULL, seen);
+}
 
+const GstStructure *run_nth_outcome(Run *run, guint clip, const char *result)
+{
+    const GstStructure *fields = gst_message_get_structure(run_wait_nth(run, GST_MESSAGE_ELEMENT, "nvfp4-clip", clip));
+
+    g_assert_cmpuint(g_value_get_uint(gst_structure_get_value(fields, "clip")), ==, clip);
     g_assert_cmpstr(gst_structure_get_string(fields, "result"), ==, result);
     return fields;
 }
 
-void run_hold_at(Run *run, const char *phase, gint64 done)
+const GstStructure *run_outcome(Run *run, const char *result)
 {
-    g_mutex_lock(&run->lock);
+    return run_nth_outcome(run, 0, result);
+}
+
+char *run_prompts(Run *run)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&run->lock);
+    GString *prompts = g_string_new(NULL);
+
+    for (guint i = 0; i < run->events->len; i++) {
+        g_autofree char *comment = NULL;
+        GstTagList *tags;
+
+        if (GST_EVENT_TYPE(run->events->pdata[i]) != GST_EVENT_TAG)
+            continue;
+        gst_event_parse_tag(run->events->pdata[i], &tags);
+        g_assert_true(gst_tag_list_get_string(tags, GST_TAG_COMMENT, &comment));
+        g_autoptr(JsonNode) settings = json_from_string(comment, NULL);
+        g_assert_nonnull(settings);
+        g_string_append_printf(prompts, "%s%s", prompts->len ? "|" : "",
+                               json_object_get_string_member(json_node_get_object(settings), "prompt"));
+    }
+    return g_string_free(prompts, FALSE);
+}
+
+void run_ask_to_hold(Run *run, const char *phase, gint64 done)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&run->lock);
+
     run->hold_phase = phase;
     run->hold_done = done;
     run->holding = FALSE;
-    g_mutex_unlock(&run->lock);
+}
 
-    run_set_state(run, GST_STATE_PLAYING);
-
+void run_wait_for_hold(Run *run)
+{
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&run->lock);
+
     while (!run->holding)
         wait_for_change(run);
+}
+
+void run_hold_at(Run *run, const char *phase, gint64 done)
+{
+    run_ask_to_hold(run, phase, done);
+    run_set_state(run, GST_STATE_PLAYING);
+    run_wait_for_hold(run);
 }
 
 void run_release(Run *run)
@@ -393,6 +461,24 @@ GBytes *pixels_of(const char *format, ...)
 
     run_finish(run);
     return run_pixels(run);
+}
+
+GBytes *buffer_bytes(GstBuffer *buffer)
+{
+    gpointer data;
+    gsize size;
+
+    gst_buffer_extract_dup(buffer, 0, gst_buffer_get_size(buffer), &data, &size);
+    return g_bytes_new_take(data, size);
+}
+
+gboolean same_frames(GBytes *a, guint first_of_a, GBytes *b, guint first_of_b, guint count)
+{
+    const void *x = g_bytes_get_region(a, TINY_FRAME_BYTES, first_of_a * TINY_FRAME_BYTES, count);
+    const void *y = g_bytes_get_region(b, TINY_FRAME_BYTES, first_of_b * TINY_FRAME_BYTES, count);
+
+    g_assert_true(x && y);
+    return memcmp(x, y, count * TINY_FRAME_BYTES) == 0;
 }
 
 double psnr(GBytes *a, GBytes *b)

@@ -1,0 +1,372 @@
+#include "gstnvfp4feed.h"
+
+#include "gstnvfp4messages.h"
+#include "gstnvfp4picture.h"
+
+/* Cameras' queues are this much longer than a clip, so that their frames can be lined up. */
+#define SPARE_FRAMES 4
+
+typedef struct {
+    GstNvfp4Feed *feed;
+    GstNvfp4Input *input;
+    GstNvfp4PictureReader *reader;
+    gboolean attached;
+    gboolean camera;
+    GQueue held; /* a camera's samples for this clip, or the init's for every clip */
+} Source;
+
+struct GstNvfp4Feed {
+    GstElement *element;
+    GstNvfp4Modes modes;
+    Source *init;
+    GPtrArray *controls;
+
+    /* For one clip. */
+    GstNvfp4Order order;
+    Source *leader; /* the first control */
+    gint64 input_time;
+    GError *error;
+};
+
+static Source *source_new(GstNvfp4Feed *feed, GstNvfp4Input *input)
+{
+    Source *source = g_new0(Source, 1);
+
+    source->feed = feed;
+    source->input = input;
+    source->reader = gst_nvfp4_picture_reader_new(feed->element, GST_PAD(input));
+    gst_nvfp4_input_keep_newest(input, feed->modes.live ? 1 : 0);
+    return source;
+}
+
+static void keep_last(GQueue *samples, guint count)
+{
+    while (samples->length > count)
+        gst_nvfp4_sample_free(g_queue_pop_head(samples));
+}
+
+static void source_free(Source *source)
+{
+    keep_last(&source->held, 0);
+    gst_nvfp4_picture_reader_free(source->reader);
+    g_free(source);
+}
+
+GstNvfp4Feed *gst_nvfp4_feed_new(GstElement *element, const GstNvfp4PadSet *pads, const GstNvfp4Modes *modes)
+{
+    GstNvfp4Feed *self = g_new0(GstNvfp4Feed, 1);
+
+    self->element = element;
+    self->modes = *modes;
+    self->input_time = G_MAXINT64;
+    self->init = pads->init ? source_new(self, pads->init) : NULL;
+    self->controls = g_ptr_array_new_with_free_func((GDestroyNotify)source_free);
+    for (guint i = 0; i < pads->controls->len; i++)
+        g_ptr_array_add(self->controls, source_new(self, pads->controls->pdata[i]));
+    return self;
+}
+
+void gst_nvfp4_feed_free(GstNvfp4Feed *self)
+{
+    g_clear_pointer(&self->init, source_free);
+    g_ptr_array_unref(self->controls);
+    g_free(self);
+}
+
+static gboolean is_present(Source *source)
+{
+    return source && !gst_nvfp4_input_get_state(source->input).released;
+}
+
+static Source *first_control(GstNvfp4Feed *self)
+{
+    for (guint i = 0; i < self->controls->len; i++) {
+        if (is_present(self->controls->pdata[i]))
+            return self->controls->pdata[i];
+    }
+    return NULL;
+}
+
+gboolean gst_nvfp4_feed_has_control(GstNvfp4Feed *self)
+{
+    return first_control(self) != NULL;
+}
+
+typedef struct {
+    GstVideoInfo info;
+    int width, height;
+} Shape;
+
+/* Waits for the source's next sample, and leaves it queued. */
+static GstNvfp4Sample *look_ahead(Source *source, Shape *shape, GCancellable *cancellable, GError **error)
+{
+    g_autoptr(GError) problem = NULL;
+    g_autoptr(GstNvfp4Sample) sample = gst_nvfp4_input_peek(source->input, cancellable, &problem);
+
+    if (problem) {
+        g_propagate_error(error, g_steal_pointer(&problem));
+        return NULL;
+    }
+    if (!sample) {
+        g_set_error(error, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED,
+                    "The %s pad's input ended without a frame for this clip. Check its source.",
+                    GST_PAD_NAME(source->input));
+        return NULL;
+    }
+    source->camera = source->feed->modes.live && gst_nvfp4_input_get_state(source->input).live;
+    if (!gst_nvfp4_picture_measure(source->reader, sample, &shape->info, &shape->width, &shape->height, error))
+        return NULL;
+    return g_steal_pointer(&sample);
+}
+
+gboolean gst_nvfp4_feed_shape_wish(GstNvfp4Feed *self, GstNvfp4Wish *wish, GCancellable *cancellable, GError **error)
+{
+    Source *control = first_control(self);
+    Shape shape;
+
+    if (!control)
+        return TRUE;
+    g_autoptr(GstNvfp4Sample) sample = look_ahead(control, &shape, cancellable, error);
+    if (!sample)
+        return FALSE;
+
+    gst_nvfp4_wish_set_size(wish, shape.width, shape.height);
+    wish->no_rate = shape.info.fps_n == 0 && !self->modes.live;
+    if (shape.info.fps_n > 0) {
+        wish->fps_n = shape.info.fps_n;
+        wish->fps_d = shape.info.fps_d;
+    }
+    return TRUE;
+}
+
+static gboolean wait_for_source(Source *source, GCancellable *cancellable, GError **error)
+{
+    GstNvfp4InputState state = gst_nvfp4_input_get_state(source->input);
+
+    if (!state.ended || state.queued > 0 || state.released || source->held.length > 0)
+        return TRUE;
+    gst_nvfp4_post_notice(source->feed->element, NVFP4_NOTICE_WARNING,
+                          "The %s pad's input has ended. No more clips are made until it starts again.",
+                          GST_PAD_NAME(source->input));
+    return gst_nvfp4_input_wait_for_restart(source->input, cancellable, error);
+}
+
+gboolean gst_nvfp4_feed_wait_for_sources(GstNvfp4Feed *self, gboolean fresh, GCancellable *cancellable, GError **error)
+{
+    if (self->init && fresh && !wait_for_source(self->init, cancellable, error))
+        return FALSE;
+    for (guint i = 0; i < self->controls->len; i++) {
+        if (!wait_for_source(self->controls->pdata[i], cancellable, error))
+            return FALSE;
+    }
+    return TRUE;
+}
+
+/* The engine's side */
+
+static Nvfp4Pull give(Source *source, const GstNvfp4Sample *sample, Nvfp4Picture *picture)
+{
+    GstNvfp4Feed *self = source->feed;
+
+    if (self->error || (sample && !gst_nvfp4_picture_read(source->reader, sample, picture, &self->error)))
+        return NVFP4_PULL_STOP;
+    if (sample && source->camera)
+        self->input_time = MIN(self->input_time, sample->arrival);
+    return sample ? NVFP4_PULL_PICTURE : NVFP4_PULL_ENDED;
+}
+
+static guint count_init_frames(const GstNvfp4Feed *self)
+{
+    gboolean snapshot = self->init->camera && self->modes.task == NVFP4_TASK_AUTO;
+
+    return snapshot ? 1 : MAX(self->order.model->init_frames, 1);
+}
+
+static gboolean shares_stream_with_a_control(Source *source)
+{
+    GPtrArray *controls = source->feed->controls;
+    g_autofree char *stream = gst_pad_get_stream_id(GST_PAD(source->input));
+
+    for (guint i = 0; i < controls->len; i++) {
+        Source *control = controls->pdata[i];
+        g_autofree char *control_stream = gst_pad_get_stream_id(GST_PAD(control->input));
+        if (g_strcmp0(stream, control_stream) == 0)
+            return TRUE;
+    }
+    return FALSE;
+}
+
+static void collect_init(GstNvfp4Feed *self)
+{
+    Source *init = self->init;
+    guint count = count_init_frames(self);
+
+    if (init->camera) {
+        if (gst_nvfp4_input_wait(init->input, count, self->order.cancellable, &self->error))
+            init->held = gst_nvfp4_input_pop_all(init->input);
+        keep_last(&init->held, count);
+        return;
+    }
+
+    while (init->held.length < count || self->modes.init_from == GST_NVFP4_INIT_FROM_END) {
+        GstNvfp4Sample *sample = gst_nvfp4_input_pull(init->input, self->order.cancellable, &self->error);
+        if (!sample)
+            break;
+        /* Its pool may be too small to spare the buffer for good. */
+        g_autoptr(GstBuffer) copy = gst_buffer_copy_deep(sample->buffer);
+        if (copy)
+            gst_buffer_replace(&sample->buffer, copy);
+        g_queue_push_tail(&init->held, sample);
+        keep_last(&init->held, count);
+    }
+    /* A tee stops all of its branches at the first EOS. */
+    if (!self->error)
+        (shares_stream_with_a_control(init) ? gst_nvfp4_input_ignore : gst_nvfp4_input_close)(init->input);
+}
+
+static Nvfp4Pull pull_init(Nvfp4Picture *picture, gpointer user_data)
+{
+    Source *init = user_data;
+
+    if (picture->index == 0)
+        collect_init(init->feed);
+    return give(init, g_queue_peek_nth(&init->held, picture->index), picture);
+}
+
+static GstClockTime newest_time(Source *source)
+{
+    const GstNvfp4Sample *newest = g_queue_peek_tail(&source->held);
+
+    return newest ? gst_nvfp4_sample_get_running_time(newest) : GST_CLOCK_TIME_NONE;
+}
+
+/* Takes a clip's worth from every camera. Controls that are derived from one camera may lag behind each other, so all
+ * are cut at the same time. */
+static void collect_cameras(GstNvfp4Feed *self)
+{
+    g_autoptr(GPtrArray) cameras = g_ptr_array_new();
+    guint frames = self->order.frames;
+    GstClockTime cut = GST_CLOCK_TIME_NONE;
+
+    for (guint i = 0; i < self->controls->len; i++) {
+        Source *source = self->controls->pdata[i];
+        if (source->attached && source->camera && !self->error &&
+            gst_nvfp4_input_wait(source->input, frames, self->order.cancellable, &self->error))
+            g_ptr_array_add(cameras, source);
+    }
+    for (guint i = 0; i < cameras->len; i++) {
+        Source *camera = cameras->pdata[i];
+        camera->held = gst_nvfp4_input_pop_all(camera->input);
+        cut = MIN(cut, newest_time(camera));
+    }
+    for (guint i = 0; i < cameras->len; i++) {
+        Source *camera = cameras->pdata[i];
+        while (camera->held.length > frames && newest_time(camera) > cut)
+            gst_nvfp4_sample_free(g_queue_pop_tail(&camera->held));
+        keep_last(&camera->held, frames);
+    }
+}
+
+static Nvfp4Pull pull_control(Nvfp4Picture *picture, gpointer user_data)
+{
+    Source *source = user_data;
+    GstNvfp4Feed *self = source->feed;
+
+    if (source == self->leader && picture->index == 0)
+        collect_cameras(self);
+    g_autoptr(GstNvfp4Sample) sample = source->camera || self->error
+                                           ? g_queue_pop_head(&source->held)
+                                           : gst_nvfp4_input_pull(source->input, self->order.cancellable, &self->error);
+
+    if (sample && source == self->leader && self->order.timing)
+        gst_nvfp4_timing_push(self->order.timing, sample);
+    if (self->order.last && (guint)picture->index + 1 == self->order.frames)
+        gst_nvfp4_input_close(source->input);
+    return give(source, sample, picture);
+}
+
+/* The clip's side */
+
+static gboolean attach_init(GstNvfp4Feed *self, Nvfp4Request *request, guint64 *held_bytes, GError **error)
+{
+    Source *init = self->init;
+    Shape shape;
+
+    if (init->held.length == 0) {
+        g_autoptr(GstNvfp4Sample) sample = look_ahead(init, &shape, self->order.cancellable, error);
+        if (!sample)
+            return FALSE;
+        if (init->camera) {
+            gst_nvfp4_input_keep_newest(init->input, count_init_frames(self));
+            *held_bytes += 2 * shape.info.size * count_init_frames(self);
+        }
+    }
+    nvfp4_request_add_input(request, NVFP4_ROLE_INIT, pull_init, init);
+    nvfp4_request_set_task(request, self->modes.task);
+    return TRUE;
+}
+
+static gboolean attach_control(Source *source, Nvfp4Request *request, guint64 *held_bytes, GError **error)
+{
+    GstNvfp4Feed *self = source->feed;
+    GstNvfp4ControlPad *pad = GST_NVFP4_CONTROL_PAD(source->input);
+    Shape shape;
+
+    g_autoptr(GstNvfp4Sample) sample = look_ahead(source, &shape, self->order.cancellable, error);
+    if (!sample)
+        return FALSE;
+    g_autofree char *kind = gst_nvfp4_control_pad_get_kind(pad, sample->caps);
+    if (!kind) {
+        g_autofree char *kinds = g_strjoinv(", ", (char **)self->order.model->control_kinds);
+        g_set_error(error, NVFP4_ERROR, NVFP4_ERROR_BAD_SETTING,
+                    "Nothing says what kind of control the %s pad gets. Set %s::kind to one of: %s.", GST_PAD_NAME(pad),
+                    GST_PAD_NAME(pad), kinds);
+        return FALSE;
+    }
+
+    double weight = gst_nvfp4_control_pad_get_weight(pad, self->order.stream_time);
+    Nvfp4Input *input = nvfp4_request_add_input(request, NVFP4_ROLE_CONTROL, pull_control, source);
+    GST_INFO_OBJECT(pad, "kind %s, weight %g", kind, weight);
+    nvfp4_input_set_kind(input, kind);
+    nvfp4_input_set_weight(input, weight);
+
+    if (source->camera) {
+        guint window = MIN(self->order.frames, G_MAXINT) + SPARE_FRAMES;
+        gst_nvfp4_input_keep_newest(source->input, window);
+        *held_bytes += 2 * shape.info.size * window;
+    }
+    source->attached = TRUE;
+    self->leader = self->leader ? self->leader : source;
+    return TRUE;
+}
+
+gboolean gst_nvfp4_feed_attach(GstNvfp4Feed *self, const GstNvfp4Order *order, Nvfp4Request *request,
+                               guint64 *held_bytes, GError **error)
+{
+    self->order = *order;
+    if (order->fresh && is_present(self->init) && !attach_init(self, request, held_bytes, error))
+        return FALSE;
+    for (guint i = 0; i < self->controls->len; i++) {
+        Source *control = self->controls->pdata[i];
+        if (is_present(control) && !attach_control(control, request, held_bytes, error))
+            return FALSE;
+    }
+    return TRUE;
+}
+
+GError *gst_nvfp4_feed_detach(GstNvfp4Feed *self, gint64 *input_time)
+{
+    if (self->init && self->init->camera)
+        keep_last(&self->init->held, 0);
+    for (guint i = 0; i < self->controls->len; i++) {
+        Source *control = self->controls->pdata[i];
+        control->attached = FALSE;
+        keep_last(&control->held, 0);
+    }
+    if (self->order.timing)
+        gst_nvfp4_timing_discard(self->order.timing);
+    self->leader = NULL;
+    *input_time = MIN(*input_time, self->input_time);
+    self->input_time = G_MAXINT64;
+    return g_steal_pointer(&self->error);
+}
