@@ -30,12 +30,37 @@ static const char *find_hazard(const char *text)
     return NULL;
 }
 
+/* Python writes Infinity, as in a scheduler's lambda_min_clipped. A number too large for a double has the same value,
+ * and the spaces keep the columns in messages right. Returns NULL if there is nothing to replace. */
+static char *respell_infinities(const char *text)
+{
+    static const char word[] = "Infinity", number[] = "1e999   ";
+    char *copy = strstr(text, word) ? g_strdup(text) : NULL;
+    gboolean quoted = FALSE;
+    for (char *c = copy; c && *c; c++) {
+        if (quoted && *c == '\\' && c[1])
+            c++;
+        else if (*c == '"')
+            quoted = !quoted;
+        else if (!quoted && strncmp(c, word, strlen(word)) == 0 && !g_ascii_isdigit(c[-1]))
+            memcpy(c, number, sizeof number - 1);
+    }
+    return copy;
+}
+
+static const char *find_wrong_start(const char *text)
+{
+    char first = text[strspn(text, " \t\r\n")];
+    return first == '{' ? NULL : first ? "it does not start with '{'" : "it is empty";
+}
+
 JsonObject *parse_json_object(const char *text, const char *path, GError **error)
 {
     g_autoptr(JsonParser) parser = json_parser_new();
     g_autoptr(GError) syntax = NULL;
-    const char *problem = text[strspn(text, " \t\r\n")] == '{' ? find_hazard(text) : "it does not start with '{'";
-    if (!problem && !json_parser_load_from_data(parser, text, -1, &syntax))
+    const char *problem = find_wrong_start(text) ? find_wrong_start(text) : find_hazard(text);
+    g_autofree char *respelled = problem ? NULL : respell_infinities(text);
+    if (!problem && !json_parser_load_from_data(parser, respelled ? respelled : text, -1, &syntax))
         problem = syntax->message;
     if (!problem && !node_is_object(json_parser_get_root(parser)))
         problem = "it is incomplete";

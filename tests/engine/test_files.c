@@ -77,7 +77,9 @@ static void test_foreign_contents(void)
         {WEIGHTS, "GGUF\3 some tensors", "*safetensors is a GGUF file*"},
         {"text_tokenizer/vocab.json", "version https://git-lfs.github.com/spec/v1\n", "*json is a Git LFS pointer*"},
         {CONFIG, "\n<!DOCTYPE html><html>", "*config.json is a web page*"},
-        {CONFIG, "", "*config.json does not hold a JSON object*"},
+        {CONFIG, "", "*config.json does not hold a JSON object: it is empty*"},
+        {CONFIG, "{\"_class_name\": \"Infinity\"}", "*\"_class_name\" is \"Infinity\"*"},
+        {"nvfp4.json", "{\"defaults\": {\"guidance\": -Infinity}}", "*\"guidance\" is -inf*"},
         {CONFIG, "{\"hidden_size\": ", "*config.json does not hold a JSON object*"},
         {CONFIG, "[1]", "*config.json does not hold a JSON object*"},
         {CONFIG, "{\"a\": \"\\u0000\"}", "*config.json*NUL*"},
@@ -255,6 +257,17 @@ static void test_saved_on_windows(void)
     assert_like_original(folder, COSMOS3 "/nano");
 }
 
+/* diffusers keeps the settings of a scheduler that another was made from. */
+static void test_infinity(void)
+{
+    g_autofree char *folder = copy_model("nano");
+    g_autoptr(GBytes) before = read_in(folder, "scheduler/scheduler_config.json");
+    g_autofree char *text =
+        g_strconcat("{\"lambda_min_clipped\": -Infinity,", (const char *)g_bytes_get_data(before, NULL) + 1, NULL);
+    write_in(folder, "scheduler/scheduler_config.json", text, -1);
+    assert_like_original(folder, COSMOS3 "/nano");
+}
+
 static void link_to_blob(const char *folder, const char *file)
 {
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA1, file, -1);
@@ -341,6 +354,7 @@ int main(int argc, char **argv)
     g_test_add_func("/refused/truncated-after-loading", test_truncated_after_loading);
     g_test_add_func("/refused/truncated-between-steps", test_truncated_between_steps);
     g_test_add_func("/accepted/saved-on-windows", test_saved_on_windows);
+    g_test_add_func("/accepted/infinity", test_infinity);
     g_test_add_func("/accepted/hub-cache", test_hub_cache);
     g_test_add_func("/accepted/home-folder", test_home_folder);
     g_test_add_func("/accepted/unaligned-data", test_unaligned_data);
