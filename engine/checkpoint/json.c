@@ -3,6 +3,13 @@
 #include "checkpoint/file.h"
 #include "runtime/error.h"
 
+/* Whether `c` starts an escape from U+D800 to U+DFFF whose second digit is one of those. */
+static gboolean is_surrogate(const char *c, const char *digits)
+{
+    return g_ascii_strncasecmp(c, "\\ud", 3) == 0 && c[1] == 'u' && c[3] && strchr(digits, g_ascii_tolower(c[3])) &&
+           g_ascii_isxdigit(c[4]) && g_ascii_isxdigit(c[5]);
+}
+
 /* json-glib recurses without a limit before 1.10. It also takes single quotes and comments, which could hide brackets
  * from this count, and it cuts strings short at an escaped NUL. A value of two bytes takes it a hundred to hold. */
 static const char *find_hazard(const char *text)
@@ -12,7 +19,12 @@ static const char *find_hazard(const char *text)
     for (const char *c = text; *c; c++) {
         if (quoted && *c == '\\' && (g_ascii_isdigit(c[1]) || strncmp(c, "\\u0000", 6) == 0))
             return "it has an octal or NUL escape";
-        if (quoted && *c == '\\' && c[1])
+        /* json-glib would make invalid UTF-8 of half a pair, and swallow what follows it, a closing quote too. */
+        if (quoted && *c == '\\' && is_surrogate(c, "89ab") && is_surrogate(c + 6, "cdef"))
+            c += 11;
+        else if (quoted && *c == '\\' && is_surrogate(c, "89abcdef"))
+            return "it has half of a surrogate pair in place of a Unicode string";
+        else if (quoted && *c == '\\' && c[1])
             c++;
         else if (*c == '"')
             quoted = !quoted;
@@ -24,8 +36,8 @@ static const char *find_hazard(const char *text)
             return "it nests more than 64 levels deep";
         else if ((*c == '[' || *c == '{' || *c == ',') && ++values > JSON_MAX_VALUES)
             return "it has more than 4 million values";
-        else if (*c == ']' || *c == '}')
-            depth--;
+        else if ((*c == ']' || *c == '}') && --depth == 0)
+            return c[1 + strspn(c + 1, " \t\r\n")] ? "it goes on after its closing bracket" : NULL;
     }
     return NULL;
 }

@@ -128,6 +128,25 @@ static void test_misleading_lengths(void)
     }
 }
 
+#define BYTE "{\"dtype\":\"U8\",\"shape\":[],\"data_offsets\":[0,1]}"
+
+static void test_odd_json(void)
+{
+    static const char *const cases[][2] = {
+        {"{\"\\ud800\":" BYTE "}", "*half of a surrogate pair*"},
+        {"{\"a\\uDC00b\":" BYTE "}", "*half of a surrogate pair*"},
+        {"{\"\\ud800\\u0041\":" BYTE "}", "*half of a surrogate pair*"},
+        {"{}{\"a\":" BYTE "}", "*goes on after its closing bracket*"},
+    };
+    g_autofree char *folder = scratch_folder();
+    for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
+        write_safetensors(folder, "a", cases[i][0], "x", 1);
+        assert_open_fails(folder, "a", NVFP4_ERROR_BAD_MODEL, cases[i][1]);
+    }
+    write_safetensors(folder, "a", "{\"\\ud83e\\udd8a\\\\ud800\":" BYTE "}", "x", 1);
+    g_assert_true(g_hash_table_contains(open_ok(folder, "a")->tensors, "🦊\\ud800"));
+}
+
 static void test_trailing_bytes(void)
 {
     static const char *const fixtures[] = {"plain.pt", "plain.safetensors"};
@@ -243,6 +262,7 @@ int main(int argc, char **argv)
     g_test_add_func("/folder/links", test_links);
     g_test_add_func("/file/foreign-contents", test_foreign_contents);
     g_test_add_func("/file/misleading-lengths", test_misleading_lengths);
+    g_test_add_func("/file/odd-json", test_odd_json);
     g_test_add_func("/file/trailing-bytes", test_trailing_bytes);
     g_test_add_func("/file/preallocated-torch", test_preallocated_torch);
     g_test_add_func("/file/preallocated-safetensors", test_preallocated_safetensors);
