@@ -82,6 +82,23 @@ static GstCaps *gst_nvfp4_filter_transform_caps(GstBaseTransform *transform, Gst
     return filter ? gst_caps_intersect_full(filter, other, GST_CAPS_INTERSECT_FIRST) : g_steal_pointer(&other);
 }
 
+/* The base class puts downstream's caps first, in the hope of passing frames through. A source would then label its
+ * plain video as a control. */
+static gboolean gst_nvfp4_filter_query(GstBaseTransform *transform, GstPadDirection direction, GstQuery *query)
+{
+    GstCaps *filter, *result;
+
+    if (!GST_BASE_TRANSFORM_CLASS(gst_nvfp4_filter_parent_class)->query(transform, direction, query))
+        return FALSE;
+    if (direction == GST_PAD_SINK && GST_QUERY_TYPE(query) == GST_QUERY_CAPS) {
+        gst_query_parse_caps(query, &filter);
+        gst_query_parse_caps_result(query, &result);
+        g_autoptr(GstCaps) plain = gst_nvfp4_filter_transform_caps(transform, GST_PAD_SRC, result, filter);
+        gst_query_set_caps_result(query, plain);
+    }
+    return TRUE;
+}
+
 static void gst_nvfp4_filter_before_transform(GstBaseTransform *transform, GstBuffer *buffer)
 {
     GstClockTime time = gst_segment_to_stream_time(&transform->segment, GST_FORMAT_TIME, GST_BUFFER_PTS(buffer));
@@ -203,6 +220,7 @@ static void gst_nvfp4_filter_class_init(GstNvfp4FilterClass *klass)
     transform_class->start = GST_DEBUG_FUNCPTR(gst_nvfp4_filter_start);
     transform_class->stop = GST_DEBUG_FUNCPTR(gst_nvfp4_filter_stop);
     transform_class->transform_caps = GST_DEBUG_FUNCPTR(gst_nvfp4_filter_transform_caps);
+    transform_class->query = GST_DEBUG_FUNCPTR(gst_nvfp4_filter_query);
     transform_class->sink_event = GST_DEBUG_FUNCPTR(gst_nvfp4_filter_sink_event);
     transform_class->before_transform = GST_DEBUG_FUNCPTR(gst_nvfp4_filter_before_transform);
     GST_VIDEO_FILTER_CLASS(klass)->transform_frame = GST_DEBUG_FUNCPTR(gst_nvfp4_filter_transform_frame);

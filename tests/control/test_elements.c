@@ -72,6 +72,14 @@ static void test_caps_name_the_kind(void)
     assert_kind("nvfp4edge ! videoconvert ! videoscale ! video/x-raw,format=I420,width=32", "edge");
 }
 
+static void test_upstream_is_not_labelled(void)
+{
+    g_autoptr(Run) run = run_new(BARS " ! nvfp4edge name=sink ! videoconvert ! fakesink");
+
+    run_finish(run);
+    g_assert_false(gst_structure_has_field(gst_caps_get_structure(run_caps(run), 0), "control"));
+}
+
 static void test_size_changes(void)
 {
     g_autoptr(Run) run = run_new("concat name=c ! nvfp4blur ! fakesink name=sink " PATTERN
@@ -136,6 +144,7 @@ int main(int argc, char **argv)
     init_tests(&argc, &argv);
     g_test_add_func("/elements/against-opencv", test_against_opencv);
     g_test_add_func("/elements/caps-name-the-kind", test_caps_name_the_kind);
+    g_test_add_func("/elements/upstream-is-not-labelled", test_upstream_is_not_labelled);
     g_test_add_func("/elements/size-changes", test_size_changes);
     g_test_add_func("/elements/preset-changes", test_preset_changes);
     g_test_add_func("/elements/seek-and-restart", test_seek_and_restart);
