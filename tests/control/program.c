@@ -1,6 +1,8 @@
 #include "program.h"
 
 #include <glib/gstdio.h>
+#include <signal.h>
+#include <sys/prctl.h>
 
 void enter_scratch(void)
 {
@@ -14,9 +16,25 @@ void write_text(const char *path, const char *text)
     g_assert_true(g_file_set_contents(path, text, -1, NULL));
 }
 
+void write_stream(const char *path, const char *line)
+{
+    g_autoptr(Run) run = run_new("%s ! identity name=gen ! filesink name=file", line);
+    g_autoptr(GstElement) file = gst_bin_get_by_name(GST_BIN(run->pipeline), "file");
+
+    g_object_set(file, "location", path, NULL);
+    run_finish(run);
+}
+
 gboolean exists(const char *path)
 {
     return g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
+static void become_job(G_GNUC_UNUSED gpointer data)
+{
+    setpgid(0, 0);
+    signal(SIGINT, SIG_DFL);
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* should the test fail */
 }
 
 GSubprocess *program_start(const char *const *argv)
@@ -25,6 +43,7 @@ GSubprocess *program_start(const char *const *argv)
         G_SUBPROCESS_FLAGS_STDIN_PIPE | G_SUBPROCESS_FLAGS_STDOUT_PIPE | G_SUBPROCESS_FLAGS_STDERR_MERGE);
     g_autoptr(GError) error = NULL;
 
+    g_subprocess_launcher_set_child_setup(launcher, become_job, NULL, NULL);
     for (; strchr(*argv, '='); argv++) {
         g_auto(GStrv) variable = g_strsplit(*argv, "=", 2);
         g_subprocess_launcher_setenv(launcher, variable[0], variable[1], TRUE);
@@ -36,6 +55,11 @@ GSubprocess *program_start(const char *const *argv)
     GSubprocess *program = g_subprocess_launcher_spawnv(launcher, (const char *const *)command, &error);
     g_assert_no_error(error);
     return program;
+}
+
+void program_interrupt(GSubprocess *program)
+{
+    g_assert_no_errno(killpg((pid_t)strtol(g_subprocess_get_identifier(program), NULL, 10), SIGINT));
 }
 
 char *program_finish(GSubprocess *program, int status)
@@ -113,4 +137,13 @@ void assert_shows(const Clip *clip, const char *words)
     g_autofree char *seen = g_strjoin(" ", reading.colour, reading.shape, reading.direction, NULL);
 
     g_assert_cmpstr(seen, ==, words);
+}
+
+void assert_has_sound(const char *path)
+{
+    g_autoptr(Run) run = run_new("filesrc name=gen ! qtdemux ! audio/mpeg ! fakesink name=sink");
+
+    g_object_set(run->gen, "location", path, NULL);
+    run_finish(run);
+    g_assert_cmpuint(run->buffers->len, >, 0);
 }

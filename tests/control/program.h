@@ -13,10 +13,14 @@
 /* Makes a new folder the current one. */
 void enter_scratch(void);
 void write_text(const char *path, const char *text);
+/* Saves what a launch line puts out. */
+void write_stream(const char *path, const char *line);
 gboolean exists(const char *path);
 
 /* `argv` is any VARIABLE=VALUE, a name in pipelines/, its arguments, and NULL. Its two outputs are merged. */
 GSubprocess *program_start(const char *const *argv);
+/* As Ctrl-C does, this reaches its children too. */
+void program_interrupt(GSubprocess *program);
 /* Checks the exit status, and returns what is left of the output. */
 char *program_finish(GSubprocess *program, int status);
 #define ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -38,3 +42,4 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Clip, clip_free)
 
 /* `words` are as "red circle left". */
 void assert_shows(const Clip *clip, const char *words);
+void assert_has_sound(const char *path);
