@@ -34,6 +34,11 @@ static void configure_generator(Runner *runner, const Job *job)
         g_object_set(generator, "device", runner->device, NULL);
 }
 
+static const char *source_of(const Job *job)
+{
+    return job->input ? job->input : job->init;
+}
+
 /* The pipeline keeps it alive. */
 static GstElement *child(GstElement *pipeline, const char *name)
 {
@@ -44,7 +49,7 @@ static GstElement *child(GstElement *pipeline, const char *name)
 /* All but the generator. The job's text goes into properties, and never into the description. */
 static GstElement *make_pipeline(const Job *job, const char *part, GError **error)
 {
-    const char *source = job->input ? job->input : job->init;
+    const char *source = source_of(job);
     g_autofree char *description =
         g_strconcat("capsfilter name=video ! videoconvert ! x264enc ! mp4mux name=mux ! filesink name=sink ",
                     source ? "filesrc name=source ! decodebin ! videoconvert name=pictures " : "",
@@ -85,6 +90,16 @@ static void detach(GstElement *generator, GstElement *pipeline)
     }
 }
 
+/* The generator's errors say it all. Other elements' do not name their file. */
+static void explain(GstMessage *message, GstElement *pipeline, const Job *job, GError **error)
+{
+    gboolean reading = source_of(job) && GST_MESSAGE_SRC(message) != GST_OBJECT(child(pipeline, "sink"));
+
+    gst_message_parse_error(message, error, NULL);
+    if (!g_str_has_prefix(G_OBJECT_TYPE_NAME(GST_MESSAGE_SRC(message)), "GstNvfp4"))
+        g_prefix_error(error, "%s: ", reading ? source_of(job) : job->output);
+}
+
 static gboolean play(GstElement *pipeline, const Job *job, GError **error)
 {
     g_autoptr(GstBus) bus = gst_element_get_bus(pipeline);
@@ -98,15 +113,16 @@ static gboolean play(GstElement *pipeline, const Job *job, GError **error)
         if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_EOS)
             return TRUE;
         if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) {
-            gst_message_parse_error(message, error, NULL);
-            if (GST_MESSAGE_SRC(message) == GST_OBJECT(child(pipeline, "sink")))
-                g_prefix_error(error, "%s: ", job->output);
-            else if (!g_str_has_prefix(G_OBJECT_TYPE_NAME(GST_MESSAGE_SRC(message)), "GstNvfp4") &&
-                     (job->input || job->init))
-                g_prefix_error(error, "%s: ", job->input ? job->input : job->init);
+            explain(message, pipeline, job, error);
             return FALSE;
         }
         gst_message_parse_warning(message, &warning, NULL);
+        /* No error need follow this, and the generator would wait for ever. */
+        if (g_error_matches(warning, GST_PARSE_ERROR, GST_PARSE_ERROR_DELAYED_LINK)) {
+            g_set_error(error, GST_STREAM_ERROR, GST_STREAM_ERROR_WRONG_TYPE,
+                        "%s has no pictures that GStreamer can decode.", source_of(job));
+            return FALSE;
+        }
         g_printerr("%s: warning: %s\n", job->output, warning->message);
     }
 }

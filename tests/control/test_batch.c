@@ -41,6 +41,33 @@ static void test_settings(void)
         json_node_equal(json_object_get_member(d->settings, "seed"), json_object_get_member(e->settings, "seed")));
 }
 
+/* Each job starts from the file of the one before, and needs other pads than it did. */
+static void test_inputs_and_sound(void)
+{
+    enter_scratch();
+    write_text("junk.mp4", "not a video");
+    write_text("jobs.jsonl", "{\"output\": \"a.mp4\", \"sound\": true, \"num-frames\": 7}\n"
+                             "{\"output\": \"b.mp4\", \"init\": \"a.mp4\", \"num-frames\": 9}\n"
+                             "{\"output\": \"c.mp4\", \"init\": \"absent.png\"}\n"
+                             "{\"output\": \"d.mp4\", \"sound\": false}\n"
+                             "{\"output\": \"e.mp4\", \"input\": \"b.mp4\", \"num-frames\": 0}\n"
+                             "{\"output\": \"f.mp4\", \"input\": \"junk.mp4\"}\n"
+                             "{\"output\": \"g.mp4\", \"input\": \"a.mp4\", \"num-frames\": 0, \"control\": \"blur\"}\n"
+                             "{\"output\": \"h.mp4\", \"input\": \"tone.wav\"}\n");
+    write_stream("tone.wav", "audiotestsrc num-buffers=1 ! wavenc");
+    g_autoptr(GSubprocess) batch = program_start(ARGS(BATCH));
+    g_autofree char *output = program_finish(batch, 1);
+    assert_contains(output, "c.mp4 failed: absent.png: ");
+    assert_contains(output, "f.mp4 failed: junk.mp4: ");
+    assert_contains(output, "h.mp4 failed: tone.wav has no pictures");
+    assert_contains(output, "5 made");
+
+    g_autoptr(Clip) e = clip_read("e.mp4"), g = clip_read("g.mp4");
+    assert_has_sound("a.mp4");
+    g_assert_cmpint(e->frames, ==, 9);
+    g_assert_cmpint(g->frames, ==, 7);
+}
+
 static void test_text_stays_text(void)
 {
     g_autoptr(JsonNode) node = json_node_init_string(json_node_alloc(), AWKWARD ".mp4");
@@ -96,6 +123,9 @@ static void test_mistakes(void)
         {"{\"output\": \"b.mp4\", \"width\": 0}", "\"width\" cannot be 0"},
         {"{\"output\": \"b.mp4\", \"fps\": \"1/0\"}", "\"fps\" cannot be 1/0"},
         {"{\"output\": \"b.mp4\", \"sound\": \"no\"}", "\"sound\" cannot be no"},
+        {"{\"output\": \"b.mp4\", \"is-live\": true}", "never end"},
+        {"{\"output\": \"b.mp4\", \"control\": \"edge\"}", "\"control\" is unknown"},
+        {"{\"output\": \"b.mp4\", \"input\": \"c.mp4\", \"sound\": true}", "neither"},
     };
 
     enter_scratch();
@@ -226,6 +256,7 @@ int main(int argc, char **argv)
 {
     init_tests(&argc, &argv);
     g_test_add_func("/batch/settings", test_settings);
+    g_test_add_func("/batch/inputs-and-sound", test_inputs_and_sound);
     g_test_add_func("/batch/text-stays-text", test_text_stays_text);
     g_test_add_func("/batch/as-users-save", test_as_users_save);
     g_test_add_func("/batch/mistakes", test_mistakes);
