@@ -13,7 +13,7 @@ typedef struct {
 
 static MapShape shape_of(const WanConfig *config)
 {
-    int channels = config->latent_channels, zoom = MAX(config->space_factor / 4, 1);
+    int channels = config->latent_channels, zoom = wan_preview_zoom(config);
     int taps = 9 * channels <= SAMPLES / 3 ? 3 : 1; /* neighbours help, if there are enough samples to weigh them */
     return (MapShape){channels, zoom, taps, channels * taps * taps, 3 * zoom * zoom};
 }
@@ -163,22 +163,35 @@ WanPreview wan_preview_begin(Exec *exec, const WanConfig *config, const float *m
     return preview;
 }
 
-Tensor wan_preview_render(Exec *exec, const WanPreview *preview, Tensor latents, gboolean from_start)
+/* Each latent has a square of zoom x zoom pixels. */
+static void write_bytes(guint8 *out, const float *squares, int64_t rows, int64_t width, int64_t zoom)
+{
+    for (int64_t line = 0; line < rows * zoom; line++)
+        for (int64_t x = 0; x < width; x++) {
+            const float *in = squares + ((line / zoom * width + x) * zoom + line % zoom) * zoom * 3;
+            for (int64_t i = 0; i < zoom * 3; i++) {
+                float value = in[i] * 127.5f + 128, positive = value > 0 ? value : 0;
+                *out++ = (guint8)(positive < 255 ? positive : 255);
+            }
+        }
+}
+
+void wan_preview_render(Exec *exec, const WanPreview *preview, Tensor latents, gboolean from_start, guint8 *pixels)
 {
     int taps = preview->taps;
-    int64_t frames = latents.shape[0], rows = frames * latents.shape[1], width = latents.shape[2];
-    int64_t zoom = preview->zoom, line = 3 * zoom;
-    Tensor pictures = exec_activations(exec, SHAPE(rows, zoom, width, line));
+    int64_t frames = latents.shape[0], height = latents.shape[1], width = latents.shape[2];
     guint64 mark = exec_mark(exec);
-    Tensor patches = exec_activations(exec, SHAPE(frames, latents.shape[1], width, zoom * line));
+    Tensor squares = exec_tensor(exec, TYPE_F32, SHAPE(frames, height, width, preview->weights[0].rows));
     int64_t starts[] = {0, from_start ? 1 : 0, frames};
     for (int i = 0; i < 2; i++)
         if (starts[i + 1] > starts[i])
             RUN(exec, conv, tensor_slice(latents, 0, starts[i], starts[i + 1] - starts[i]),
-                .out = tensor_slice(patches, 0, starts[i], starts[i + 1] - starts[i]), .weight = &preview->weights[i],
+                .out = tensor_slice(squares, 0, starts[i], starts[i + 1] - starts[i]), .weight = &preview->weights[i],
                 .taps = {1, taps, taps}, .stride = {1, 1, 1}, .padding = {taps / 2, taps / 2});
-    patches = tensor_reshape(patches, SHAPE(rows, width, zoom, line));
-    exec_copy(exec, pictures, tensor_move_axis_last(tensor_move_axis_last(patches, 1), 2));
+    const float *values = exec_read(exec, squares);
+    if (values) {
+        write_bytes(pixels, values, frames * height, width, preview->zoom);
+        exec_read_done(exec, squares);
+    }
     exec_release(exec, mark);
-    return tensor_reshape(pictures, SHAPE(rows * zoom, width * zoom, 3));
 }

@@ -4,15 +4,21 @@
 
 #include "codecs/wan.h"
 
+/* Pixels on a side for each latent. */
+static inline int wan_preview_zoom(const WanConfig *config)
+{
+    return MAX(config->space_factor / 8, 1);
+}
+
 /* Returns NULL in a dry run and after a failure. Free the map with g_free(). */
 float *wan_preview_fit(Exec *exec, const WanConfig *config, WanEncoder *encoder);
 
 typedef struct {
-    int zoom, taps;    /* pixels on a side for each latent, and the latents on a side that they come from */
+    int zoom, taps;    /* the pixels of a latent come from taps x taps latents */
     Weight weights[2]; /* for a clip's first latent frame, which is coded differently, and for the others */
 } WanPreview;
 
 /* Copies the map into the arena. */
 WanPreview wan_preview_begin(Exec *exec, const WanConfig *config, const float *map);
-/* Takes [frames, height, width, channels] activations. The result is in the arena: the pictures, one below another. */
-Tensor wan_preview_render(Exec *exec, const WanPreview *preview, Tensor latents, gboolean from_start);
+/* From F32 [frames, height, width, channels] to packed RGB pictures in host memory, one below another. */
+void wan_preview_render(Exec *exec, const WanPreview *preview, Tensor latents, gboolean from_start, guint8 *pixels);

@@ -57,21 +57,6 @@ void output_frame(Exec *exec, int index, Tensor picture)
     exec_release(exec, mark);
 }
 
-void output_preview(Exec *exec, int step, int steps, int frames_apart, int count, Tensor pictures)
-{
-    guint64 mark = exec_mark(exec);
-    Tensor bytes = exec_tensor(exec, TYPE_U8, SHAPE(pictures.shape[0], 3 * pictures.shape[1]));
-    exec_run(exec, &(Op){OP_PIXELS, .pixels = {pictures, {bytes}, PIXELS_RGB}});
-    const guint8 *pixels = exec_read(exec, bytes);
-    if (pixels && exec_ok(exec)) /* a cancel leaves operations unfinished */
-        exec->request->preview(&(Nvfp4Preview){step, steps, count, frames_apart, (int)pictures.shape[1],
-                                               (int)pictures.shape[0] / count, pixels, bytes.shape[1]},
-                               exec->request->preview_data);
-    if (pixels)
-        exec_read_done(exec, bytes);
-    exec_release(exec, mark);
-}
-
 static int64_t samples_in(const Nvfp4Request *request, int rate, int frames)
 {
     return (int64_t)(__extension__(__int128) frames * rate * request->rate_denominator / request->rate_numerator);

@@ -1,13 +1,10 @@
-/* Hands frames, previews and sound to the caller. */
+/* Hands frames and sound to the caller. */
 #pragma once
 
 #include "runtime/exec.h"
 
 /* Takes a dense [height, width, 3] picture in [-1, 1], and gives it the request's format. */
 void output_frame(Exec *exec, int index, Tensor picture);
-
-/* Takes `count` dense pictures in [-1, 1], one below another. */
-void output_preview(Exec *exec, int step, int steps, int frames_apart, int count, Tensor pictures);
 
 /* The stretch of a decoder's sound that belongs to some frames of the clip. Counts are samples of each channel. */
 typedef struct {

@@ -1,4 +1,5 @@
-/* Times a guided step of Cosmos3-Nano at its real size, with random weights, on $NVFP4_TEST_DEVICE. */
+/* Times a guided step of Cosmos3-Nano at its real size, with random weights, on $NVFP4_TEST_DEVICE; and what
+ * previews add to a step of the demo, whose steps are the cheapest. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -93,7 +94,68 @@ static void time_step(void)
             (double)nvfp4_job_get_measured_memory(job, NVFP4_PHASE_DECODE) / 1e9);
 }
 
-/* Usage: step [WIDTH HEIGHT FRAMES] */
+typedef struct {
+    gint64 last, fastest;
+} Fastest;
+
+static void note_step(Nvfp4Phase phase, gint64 done, G_GNUC_UNUSED gint64 total, G_GNUC_UNUSED double eta,
+                      gpointer data)
+{
+    Fastest *step = data;
+    gint64 now = g_get_monotonic_time();
+    if (phase == NVFP4_PHASE_DENOISE && done > 1)
+        step->fastest = MIN(step->fastest, now - step->last);
+    step->last = now;
+}
+
+static void ignore_preview(G_GNUC_UNUSED const Nvfp4Preview *preview, G_GNUC_UNUSED gpointer data)
+{
+}
+
+static gboolean stop(G_GNUC_UNUSED Nvfp4Frame *frame, G_GNUC_UNUSED gpointer data)
+{
+    return FALSE;
+}
+
+static gint64 fastest_step(Nvfp4Model *model, Nvfp4PreviewFunc preview)
+{
+    Fastest step = {0, G_MAXINT64};
+    g_autoptr(Nvfp4Request) request = nvfp4_request_new();
+    nvfp4_request_set_device(request, test_device());
+    nvfp4_request_set_progress_func(request, note_step, &step);
+    nvfp4_request_set_preview_func(request, preview, NULL);
+    nvfp4_request_set_output(request, NVFP4_FORMAT_RGB, stop, stop, NULL);
+    g_autoptr(Nvfp4Job) job = nvfp4_job_new(model, request, NULL, NULL);
+    g_assert_nonnull(job);
+    nvfp4_job_generate(job, NULL, NULL);
+    return step.fastest;
+}
+
+static int compare_ratios(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void time_previews(void)
+{
+    enum { PAIRS = 21 };
+    g_autoptr(Nvfp4Context) context = nvfp4_context_new();
+    g_autoptr(Nvfp4Model) model = nvfp4_model_new(context, FIXTURES "/../../engine/demo/model");
+    if (!nvfp4_model_describe(model, NULL, NULL)) {
+        g_test_skip("the demo is not in its source folder");
+        return;
+    }
+    double ratios[PAIRS];
+    for (int i = 0; i < PAIRS; i++) {
+        gint64 without = fastest_step(model, NULL);
+        ratios[i] = (double)fastest_step(model, ignore_preview) / (double)without;
+    }
+    qsort(ratios, PAIRS, sizeof *ratios, compare_ratios);
+    g_print("\n  previews add %.1f%% to a step of the demo (the median of %d pairs)\n", 100 * (ratios[PAIRS / 2] - 1),
+            PAIRS);
+}
+
+/* Usage: step [-p /step | -p /previews] [WIDTH HEIGHT FRAMES] */
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -101,5 +163,6 @@ int main(int argc, char **argv)
     for (int i = 1; i < MIN(argc, 4); i++)
         *sizes[i - 1] = (int)g_ascii_strtoll(argv[i], NULL, 10);
     g_test_add_func("/step", time_step);
+    g_test_add_func("/previews", time_previews);
     return g_test_run();
 }

@@ -8,7 +8,7 @@ engine_test_dep = declare_dependency(
 )
 
 engine_tests = {}
-foreach name : ['cosmos3', 'cosmos3_inputs', 'files', 'jobs', 'requests', 'sampling']
+foreach name : ['cosmos3', 'cosmos3_inputs', 'demo_inputs', 'files', 'inputs', 'jobs', 'requests', 'sampling']
   engine_tests += {name: executable('test-' + name, f'test_@name@.c', dependencies: engine_test_dep)}
   test('engine-' + name, engine_tests[name], env: test_env, protocol: 'tap', suite: 'engine', timeout: 600)
 endforeach

@@ -1,4 +1,4 @@
-"""Adds to tests/fixtures/cosmos3, after cosmos3_fixtures.py: what diffusers makes from pictures, actions and for sound."""
+"""Adds to tests/fixtures/cosmos3, after cosmos3_fixtures.py: what diffusers makes with pictures, actions and sound."""
 
 import math
 import shutil
@@ -55,7 +55,12 @@ CASES = {
     | {"prompt": ' Push the "T"\tto caf\u00e9 \U0001f415\x7f\n', "actions": [8, 2]}
     | {"options": "action-domain=pusht,action-tier=256", "action": {"domain_name": "pusht", "chunk_size": 8}},
     "actions-reflected": {"model": "robot", "init": [1, 112, 176], "width": 176, "height": 112, "frames": 5}
-    | {"fps": 3, "guidance": 1.0, "actions": [3, 9], "options": "action-domain=av,action-tier=256,action-view=wrist_view"}
+    | {
+        "fps": 3,
+        "guidance": 1.0,
+        "actions": [3, 9],
+        "options": "action-domain=av,action-tier=256,action-view=wrist_view",
+    }
     | {"action": {"domain_name": "av", "chunk_size": 4, "view_point": "wrist_view"}},
 }
 
@@ -104,7 +109,9 @@ def generate(pipeline, case, inputs):
     arguments |= {"negative_prompt": case["negative_prompt"]} | case.get("upstream", {})
     if case["controls"]:
         controls = {kind: as_pil(inputs[kind]) for kind in case["controls"]}
-        return pipeline(**arguments, control_videos=controls, num_first_chunk_conditional_frames=5, output="videos"), None
+        return pipeline(
+            **arguments, control_videos=controls, num_first_chunk_conditional_frames=5, output="videos"
+        ), None
     if case["options"] == "window=9":
         first = pipeline(**arguments | {"num_frames": 9}).video.float()
         return torch.cat([first, pipeline(**arguments | {"num_frames": 9}, video=first[-5:]).video[5:]]), None
@@ -141,7 +148,9 @@ def in_bf16(arguments):
 
 
 def record(name, case):
-    inputs = {key: random_pictures(*shape) for key, shape in ({"init": case["init"]} | case["controls"]).items() if shape}
+    inputs = {
+        key: random_pictures(*shape) for key, shape in ({"init": case["init"]} | case["controls"]).items() if shape
+    }
     if "actions" in case:
         inputs["actions"] = torch.randn(case["actions"])
         models.write_json(OUT / f"{name}.json", inputs["actions"].tolist())
@@ -161,7 +170,9 @@ def record(name, case):
         tensors["sound"] = sound.T.contiguous()
         errors["bf16_sound_error"] = text.relative_error(rough_sound, sound)
     save_file(tensors, OUT / f"{name}.safetensors")
-    return {key: value for key, value in case.items() if key not in ("upstream", "action")} | dict(sorted(errors.items()))
+    return {key: value for key, value in case.items() if key not in ("upstream", "action")} | dict(
+        sorted(errors.items())
+    )
 
 
 def record_encoders():

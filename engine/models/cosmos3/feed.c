@@ -1,5 +1,6 @@
 #include "models/cosmos3/feed.h"
 
+#include "codecs/wan_preview.h"
 #include "runtime/error.h"
 #include "runtime/fit.h"
 #include "runtime/input.h"
@@ -27,10 +28,17 @@ static gsize controls_size(const Clip *clip)
     return picture_size(clip) * clip->control_count * clip->windows.pictures;
 }
 
+static gsize preview_size(const Clip *clip)
+{
+    VideoShape video = clip_sequence(clip, clip->windows.pictures).video;
+    gsize zoom = wan_preview_zoom(&clip->model->vae_config);
+    return clip->request->preview ? 3 * zoom * zoom * video.frames * video.height * video.width : 0;
+}
+
 guint64 feed_memory(const Clip *clip)
 {
     return lead_values(clip) * (sizeof(float) + (clip->request->chain != NULL)) + fitted_size(clip) +
-           controls_size(clip);
+           controls_size(clip) + preview_size(clip);
 }
 
 static void *allocate(Exec *exec, gsize size)
@@ -50,11 +58,13 @@ Feed feed_open(Exec *exec, const Clip *clip)
     feed.lead = allocate(exec, lead_values(clip) * sizeof(float));
     feed.fitted = allocate(exec, fitted_size(clip));
     feed.controls = allocate(exec, controls_size(clip));
+    feed.preview = allocate(exec, preview_size(clip));
     return feed;
 }
 
 void feed_close(Feed *feed)
 {
+    g_free(feed->preview);
     g_free(feed->controls);
     g_free(feed->fitted);
     g_free(feed->lead);

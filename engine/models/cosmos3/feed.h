@@ -1,4 +1,4 @@
-/* Cuts a clip into windows, and holds in host memory the pictures that each one is given. */
+/* Cuts a clip into windows, and holds in host memory the pictures that go into and come out of each. */
 #pragma once
 
 #include "models/cosmos3/clip.h"
@@ -15,10 +15,11 @@ typedef struct {
 typedef struct {
     const Clip *clip;
     Window window;
-    float *lead;      /* [pictures, height, width, 3]: the given pictures, and later the last that were decoded */
+    float *lead; /* [pictures, height, width, 3]: the given pictures, and later the last that were decoded */
     int lead_count;
     guint8 *fitted;   /* room for one picture, as bytes */
     guint8 *controls; /* [controls, pictures, height, width, 3] */
+    guint8 *preview;  /* room for one */
 } Feed;
 
 /* All that a feed allocates, and what it leaves in a chain. */

@@ -90,32 +90,42 @@ static void hold_clean_frames(Exec *exec, Tensor latents, Tensor clean)
         exec_copy(exec, tensor_slice(latents, 0, 0, clean.shape[0]), clean);
 }
 
-/* Of the latent frames that stand for new frames. */
-static void show_estimate(Exec *exec, const Clip *clip, const Window *window, const WanPreview *preview, int step,
-                          Tensor latents)
+/* Some frames, each as one long line, which is summed faster than many short ones. */
+static Tensor as_lines(Tensor latents, int first, int count)
 {
+    return tensor_reshape(tensor_slice(latents, 0, first, count), SHAPE(count, latents.stride[0]));
+}
+
+/* Of the latent frames that stand for new frames. */
+static void show_estimate(Exec *exec, const Feed *feed, const WanPreview *preview, int step, Tensor latents)
+{
+    const Clip *clip = feed->clip;
+    const Window *window = &feed->window;
     const WanConfig *vae = &clip->model->vae_config;
     int first = window->repeated ? wan_latent_frames(vae, window->repeated) : 0;
     int count = wan_latent_frames(vae, window->repeated + window->frames) - first;
     guint64 mark = exec_mark(exec);
-    latents = tensor_slice(latents, 0, first, count);
-    Tensor estimate = exec_activations(exec, latents.rank, latents.shape);
-    RUN(exec, combine, estimate,
-        {{1, latents},
-         {-clip->schedule.sigmas[step], tensor_slice(clip->guidance.branches[0].velocity, 0, first, count)}});
-    output_preview(exec, step + 1, clip->schedule.steps, vae->time_factor, count,
-                   wan_preview_render(exec, preview, estimate, first == 0));
+    Tensor estimate = exec_tensor(exec, TYPE_F32, SHAPE(count, latents.shape[1], latents.shape[2], latents.shape[3]));
+    RUN(exec, combine, as_lines(estimate, 0, count),
+        {{1, as_lines(latents, first, count)},
+         {-clip->schedule.sigmas[step], as_lines(clip->guidance.branches[0].velocity, first, count)}});
+    wan_preview_render(exec, preview, estimate, first == 0, feed->preview);
     exec_release(exec, mark);
+    int width = (int)latents.shape[2] * preview->zoom, height = (int)latents.shape[1] * preview->zoom;
+    if (exec_running(exec))
+        exec->request->preview(&(Nvfp4Preview){step + 1, clip->schedule.steps, count, vae->time_factor, width, height,
+                                               feed->preview, 3 * (gsize)width},
+                               exec->request->preview_data);
 }
 
-static void denoise(Exec *exec, Clip *clip, const Window *window, Sequence *sequence, Tensor clean, Noise *noise)
+static void denoise(Exec *exec, Clip *clip, const Feed *feed, Sequence *sequence, Tensor clean, Noise *noise)
 {
     const Schedule *schedule = &clip->schedule;
     const Guidance *guidance = &clip->guidance;
     const Branch *guided = &guidance->branches[0];
     Solver solver = clip->model->sampling.solver;
     exec_phase(exec, NVFP4_PHASE_DENOISE, schedule->steps);
-    prepare_tokens(exec, clip, window, sequence);
+    prepare_tokens(exec, clip, &feed->window, sequence);
     Tensor times = cosmos3_embed_timesteps(exec, clip->transformer, schedule->timesteps, schedule->steps);
     noise_fill_latents(exec, noise, sequence->latents);
     hold_clean_frames(exec, sequence->latents, clean);
@@ -137,7 +147,7 @@ static void denoise(Exec *exec, Clip *clip, const Window *window, Sequence *sequ
         if (clean.rank)
             RUN(exec, combine, .out = tensor_slice(guided->velocity, 0, 0, clean.shape[0]));
         if (exec->request->preview)
-            show_estimate(exec, clip, window, &preview, step, sequence->latents);
+            show_estimate(exec, feed, &preview, step, sequence->latents);
         sampler_step(exec, &video, step, guided->velocity);
         hold_clean_frames(exec, sequence->latents, clean);
         if (sequence->sound_count)
@@ -209,7 +219,7 @@ void cosmos3_generate(Exec *exec, void *data)
         }
         guint64 after_text = exec_mark(exec);
         Tensor clean = encode_inputs(exec, &feed, &sequence, layers);
-        denoise(exec, clip, window, &sequence, clean, &noise);
+        denoise(exec, clip, &feed, &sequence, clean, &noise);
         exec_release(exec, window->last ? before_text : after_text);
         decode(exec, &feed, &sequence);
     }
