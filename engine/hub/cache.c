@@ -164,5 +164,6 @@ gboolean cache_link(const Cache *cache, const char *commit, const char *path, co
         if (errno != EPERM && errno != ENOTSUP && errno != ENOSYS)
             return cache_write_failed(name, error);
     }
-    return (!is_new && link(blob, name) == 0) || rename(blob, name) == 0 || cache_write_failed(name, error);
+    return (!is_new && linkat(AT_FDCWD, blob, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0) || rename(blob, name) == 0 ||
+           cache_write_failed(name, error);
 }

@@ -61,7 +61,7 @@ static gint64 length_of(const char *path)
     return stat(path, &status) == 0 ? status.st_size : -1;
 }
 
-static guint64 partial_length(const Transfer *transfer)
+static guint64 length_so_far(const Transfer *transfer)
 {
     gint64 length = length_of(transfer->partial_path);
     return CLAMP(length, 0, (gint64)transfer->what.file->size);
@@ -77,32 +77,31 @@ static gboolean take_bytes(const void *bytes, gsize count, gpointer data, GError
     Transfer *transfer = data;
     if (!partial_append(transfer->partial, bytes, count, error))
         return FALSE;
-    report_length(transfer, transfer->partial->length);
+    report_length(transfer, partial_length(transfer->partial));
     return TRUE;
 }
 
 static gboolean get_blob(Remote *remote, Transfer *transfer, gboolean may_start_again, GError **error)
 {
     const Download *what = &transfer->what;
-    g_auto(Partial) partial = {.path = transfer->partial_path, .hash = transfer->hash, .size = what->file->size};
-    if (!partial_open(&partial, remote->cancellable, error))
+    guint64 size = what->file->size;
+    g_autoptr(Partial) partial = partial_open(transfer->partial_path, transfer->hash, size, remote->cancellable, error);
+    if (!partial)
         return FALSE;
-    gboolean resumed = partial.length > 0;
-    HttpRequest request = {HTTP_FILE,           .retries = HTTP_RETRIES, .offset = partial.length, .size = partial.size,
-                           .write = take_bytes, .data = transfer};
-    transfer->partial = &partial;
-    gboolean whole = partial.length >= partial.size ||
-                     remote_get_file(remote, what->repository, what->commit, what->file, request, error);
-    transfer->partial = NULL;
-    if (!whole)
+    guint64 inherited = partial_length(partial);
+    HttpRequest request = {HTTP_FILE, .offset = inherited, .size = size, .write = take_bytes, .data = transfer};
+    transfer->partial = partial;
+    gboolean matches;
+    if ((inherited < size && !remote_get_file(remote, what->repository, what->commit, what->file, request, error)) ||
+        !partial_check(partial, &matches, error))
         return FALSE;
-    if (partial_matches_hash(&partial))
-        return partial_publish(&partial, transfer->blob_path, error);
+    if (matches)
+        return partial_publish(partial, transfer->blob_path, error);
 
-    if (unlink(partial.path) != 0 && errno != ENOENT)
-        return cache_write_failed(partial.path, error);
+    if (unlink(transfer->partial_path) != 0 && errno != ENOENT)
+        return cache_write_failed(transfer->partial_path, error);
     /* The fault may be in what an earlier run left. */
-    if (resumed && may_start_again)
+    if (inherited && may_start_again)
         return get_blob(remote, transfer, FALSE, error);
     return fail(
         error, NVFP4_ERROR_BAD_MODEL,
@@ -114,7 +113,7 @@ static gboolean get_blob(Remote *remote, Transfer *transfer, gboolean may_start_
 static gboolean wait_for_lock(int lock, const Transfer *transfer, GCancellable *cancellable, GError **error)
 {
     while (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        report_length(transfer, partial_length(transfer));
+        report_length(transfer, length_so_far(transfer));
         if (!pause_for(LOCK_INTERVAL, cancellable, error))
             return FALSE;
     }
@@ -153,7 +152,7 @@ static gboolean plan(Remote *remote, const GArray *downloads, GArray *transfers,
         transfer.blob_path = cache_blob_path(what->cache, transfer.hash);
         transfer.partial_path = cache_partial_path(what->cache, transfer.hash);
         if (g_hash_table_add(blobs, transfer.blob_path) && !has_blob(&transfer))
-            transfer.missing = what->file->size - partial_length(&transfer);
+            transfer.missing = what->file->size - length_so_far(&transfer);
         progress->total += transfer.missing;
         g_array_append_val(transfers, transfer);
     }

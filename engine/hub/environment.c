@@ -65,6 +65,7 @@ HubEnvironment hub_environment_read(void)
         .token_path = path_or(VARIABLE("HF_TOKEN_PATH"), home, "token"),
         .ca_file = VARIABLE("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
         .ca_folder = VARIABLE("SSL_CERT_DIR"),
+        .plain_proxy = VARIABLE("http_proxy", "HTTP_PROXY"),
         .query_timeout = timeout(VARIABLE("HF_HUB_ETAG_TIMEOUT")),
         .file_timeout = timeout(VARIABLE("HF_HUB_DOWNLOAD_TIMEOUT")),
         .retry_pause = G_TIME_SPAN_SECOND,

@@ -8,6 +8,7 @@ typedef struct {
     char *cache;
     char *token_path;
     const char *ca_file, *ca_folder;       /* NULL for the system's */
+    const char *plain_proxy;               /* for http://; libcurl reads every proxy variable but HTTP_PROXY */
     GTimeSpan query_timeout, file_timeout; /* for a server's silence */
     GTimeSpan retry_pause;                 /* the first */
     gboolean offline, symlinks;

@@ -226,6 +226,8 @@ static CURLcode exchange_with(Http *http, HttpRequest *request, const char *url,
         g_string_truncate(request->text, 0);
     curl_easy_setopt(http->easy, CURLOPT_URL, url);
     curl_easy_setopt(http->easy, request->kind == HTTP_HEAD ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
+    curl_easy_setopt(http->easy, CURLOPT_PROXY,
+                     g_str_has_prefix(http->origin, "http:") ? http->environment->plain_proxy : NULL);
     curl_easy_setopt(http->easy, CURLOPT_RANGE, range);
     curl_easy_setopt(http->easy, CURLOPT_HTTPHEADER, &headers);
     curl_easy_setopt(http->easy, CURLOPT_WRITEFUNCTION, receive);
@@ -279,6 +281,14 @@ static gboolean is_certificate_fault(CURLcode result)
     return result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
 }
 
+/* The status with which a proxy refused a tunnel for good, or 0. */
+static int proxy_refusal(const Http *http)
+{
+    long status = 0;
+    curl_easy_getinfo(http->easy, CURLINFO_HTTP_CONNECTCODE, &status);
+    return status / 100 == 4 ? (int)status : 0;
+}
+
 static gboolean may_pass(const Http *http, CURLcode result)
 {
     int status = status_of(http);
@@ -288,7 +298,7 @@ static gboolean may_pass(const Http *http, CURLcode result)
     if (result == CURLE_COULDNT_RESOLVE_HOST || result == CURLE_COULDNT_RESOLVE_PROXY ||
         result == CURLE_COULDNT_CONNECT)
         return http->has_had_reply;
-    return result != CURLE_TOO_MANY_REDIRECTS && !is_certificate_fault(result);
+    return result != CURLE_TOO_MANY_REDIRECTS && !is_certificate_fault(result) && !proxy_refusal(http);
 }
 
 /* The seconds that a refusal asks us to wait, or 0. */
@@ -325,6 +335,10 @@ int http_send(Http *http, HttpRequest *request, GError **error)
     }
     if (result == CURLE_OK)
         return status_of(http);
+    if (proxy_refusal(http))
+        return fail(error, NVFP4_ERROR_NOT_FOUND,
+                    "The proxy refuses to connect to %.300s (HTTP %d). Check HTTPS_PROXY.", http->origin,
+                    proxy_refusal(http));
     return fail(error, NVFP4_ERROR_NOT_FOUND, "The connection to %.300s failed: %s. %s", http->origin,
                 curl_easy_strerror(result),
                 is_certificate_fault(result) ? "If your network has its own certificates, name them in SSL_CERT_FILE."

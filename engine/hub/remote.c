@@ -132,5 +132,6 @@ gboolean remote_get_file(Remote *remote, const char *repository, const char *com
 {
     g_autofree char *url = file_url(remote, repository, commit, file);
     request.url = url;
+    request.retries = HTTP_RETRIES;
     return ask(remote, &request, repository, file->path, error);
 }

@@ -1,9 +1,12 @@
 hub_server = static_library('hub-server', 'server.c', dependencies: gio_dep)
 hub_client = static_library('hub-client', 'client.c', dependencies: engine_internal_dep)
 
-foreach name : ['cache', 'command', 'names', 'transfers']
+foreach name : ['cache', 'command', 'names', 'tls', 'transfers']
   test('hub-' + name,
-    executable('test-' + name, f'test_@name@.c', link_with: [hub_client, hub_server], dependencies: engine_internal_dep),
+    executable('test-' + name, f'test_@name@.c',
+      link_with: [hub_client, hub_server],
+      dependencies: [engine_internal_dep, name == 'tls' ? dependency('libssl', include_type: 'system') : []],
+    ),
     args: name == 'command' ? nvfp4_command : [],
     env: test_env,
     protocol: 'tap',
@@ -23,3 +26,5 @@ test('hub-element',
   suite: 'hub',
   timeout: 600,
 )
+
+executable('bench-hub', 'bench.c', link_with: hub_server, dependencies: gio_dep)

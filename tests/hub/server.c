@@ -70,7 +70,7 @@ static void answer_listing(Call *call)
 {
     const char *cursor = strstr(call->target, "cursor=");
     guint first = cursor ? g_ascii_strtoull(cursor + strlen("cursor="), NULL, 10) : 0;
-    g_autoptr(GString) text = g_string_new("[{\"type\":\"directory\",\"path\":\"empty\",\"size\":0}");
+    g_autoptr(GString) text = g_string_new("[{\"type\":\"directory\",\"path\":\"empty\",\"oid\":\"" COMMIT "\"}");
     for (guint i = first; i < MIN(first + PAGE_FILES, server.files->len); i++) {
         const File *file = server.files->pdata[i];
         gsize size = g_bytes_get_size(file->bytes);

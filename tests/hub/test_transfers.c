@@ -209,9 +209,20 @@ static void test_endpoints(void)
     fetch_fails(REPO, NVFP4_ERROR_NOT_FOUND, "*connection to http://hub.invalid:80 failed*Check the network*");
 
     g_setenv("HF_ENDPOINT", "http://hub.invalid/mirror//", TRUE);
-    g_setenv("http_proxy", server_url(), TRUE);
+    g_setenv("HTTP_PROXY", server_url(), TRUE);
     fetch_ok(REPO "/config.json");
     g_assert_cmpuint(server_count("hub GET http://hub.invalid/mirror/org/repo/resolve/*"), ==, 1);
+    g_setenv("NO_PROXY", ".invalid", TRUE);
+    fetch_fails(WEIGHTS, NVFP4_ERROR_NOT_FOUND, "*connection to http://hub.invalid:80 failed*");
+}
+
+static void test_proxy_refuses(void)
+{
+    g_setenv("HF_ENDPOINT", "https://hub.invalid", TRUE);
+    g_setenv("HTTPS_PROXY", server_url(), TRUE);
+    server_fault("hub CONNECT *", ALWAYS, (Fault){.reply = "407 Who are you"});
+    fetch_fails(WEIGHTS, NVFP4_ERROR_NOT_FOUND, "*proxy refuses*https://hub.invalid:443 (HTTP 407)*");
+    g_assert_cmpuint(server_count("hub CONNECT hub.invalid:443 range= token="), ==, 1);
 }
 
 static void assert_token_sent(const char *token)
@@ -300,5 +311,6 @@ int main(int argc, char **argv)
     add_test("/server/waits", test_waits_as_asked);
     add_test("/server/silent", test_silent_server);
     add_test("/server/endpoints", test_endpoints);
+    add_test("/server/proxy-refuses", test_proxy_refuses);
     return g_test_run();
 }
