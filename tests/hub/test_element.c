@@ -43,7 +43,7 @@ static void test_offline_without_a_copy(void)
 static void test_stop_in_mid_download(void)
 {
     serve_nano();
-    server_fault("storage *", 1, (Fault){.cut = 1000, .stall = TRUE});
+    server_fault("storage *", 1, (Fault){.stall = TRUE});
     g_autoptr(Run) run = run_new(NAMED " ! " SMALL " ! fakesink");
     run_set_state(run, GST_STATE_PLAYING);
     server_wait_for_stall();

@@ -190,6 +190,7 @@ static void test_each_arrangement_loads(void)
         g_autofree char *folder = g_build_filename(FIXTURES, "cosmos3", names[i], NULL);
         server_add_folder(folder, names[i]);
     }
+    server_remove("distilled/model_index.json"); /* its modular index will do */
     assert_loads(new_model(REPO "/edge"));
     assert_loads(new_model(REPO "/super"));
     assert_loads(new_model(REPO "/distilled"));
