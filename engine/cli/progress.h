@@ -12,7 +12,7 @@ typedef struct {
 
 /* An Nvfp4ProgressFunc for bytes, whose data is a ProgressLine. It writes to stderr: a terminal's line is redrawn, and
  * a log gets a line every ten seconds. */
-void progress_line_show(Nvfp4Phase phase, gint64 done, gint64 total, double eta, gpointer line);
+void progress_line_show(Nvfp4Phase phase, gint64 done, gint64 total, double eta, gpointer data);
 /* Call it before printing anything else. */
 void progress_line_end(ProgressLine *line);
 

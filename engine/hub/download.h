@@ -14,5 +14,5 @@ typedef struct {
 } Download;
 
 /* Asks about every Download in the array, and checks the free space, before it takes the first byte. */
-gboolean download_all(Remote *remote, const GArray *downloads, Nvfp4ProgressFunc progress, gpointer user_data,
+gboolean download_all(Remote *remote, const GArray *downloads, Nvfp4ProgressFunc func, gpointer user_data,
                       GError **error);

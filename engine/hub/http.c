@@ -235,17 +235,15 @@ static CURLcode exchange_with(Http *http, HttpRequest *request, const char *url,
     CURLcode result = run(&exchange);
     http->has_had_reply |= status_of(http) != 0;
 
-    if (exchange.error)
+    if (exchange.error) {
         g_propagate_error(error, exchange.error);
-    else if (g_cancellable_set_error_if_cancelled(http->cancellable, error))
+        return CURLE_WRITE_ERROR;
+    }
+    if (g_cancellable_set_error_if_cancelled(http->cancellable, error))
         return CURLE_ABORTED_BY_CALLBACK;
-    else if (request->kind == HTTP_FILE && request->offset == request->size && is_success(status_of(http)))
-        return CURLE_OK;
-    else if (request->kind == HTTP_FILE && result == CURLE_OK && is_success(status_of(http)))
-        return CURLE_PARTIAL_FILE;
-    else if (result == CURLE_WRITE_ERROR) /* the rest of a body that nobody reads */
-        return CURLE_OK;
-    return result;
+    if (request->kind == HTTP_FILE && is_success(status_of(http)))
+        return request->offset == request->size ? CURLE_OK : result == CURLE_OK ? CURLE_PARTIAL_FILE : result;
+    return result == CURLE_WRITE_ERROR ? CURLE_OK : result; /* we cut short a body that nobody reads */
 }
 
 /* Each attempt starts at the hub, so a signed URL is never stale. */

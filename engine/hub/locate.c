@@ -98,9 +98,9 @@ static gboolean bring_snapshots(Snapshot *snapshots, int count, Remote *remote, 
     }
     if (!download_all(remote, downloads, progress, user_data, error))
         return FALSE;
-    /* A cache that had all the files may be read-only. */
+    gboolean may_be_read_only = downloads->len == 0;
     for (Snapshot *snapshot = snapshots; snapshot < snapshots + count; snapshot++)
-        if (snapshot->commit && !snapshot_record(snapshot, downloads->len ? error : NULL) && downloads->len)
+        if (snapshot->commit && !snapshot_record(snapshot, may_be_read_only ? NULL : error) && !may_be_read_only)
             return FALSE;
     return TRUE;
 }

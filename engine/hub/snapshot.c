@@ -162,7 +162,7 @@ gboolean snapshot_choose(Snapshot *snapshot, Remote *remote, GError **error)
     g_autofree char *commit = pinned ? g_strdup(address->revision) : remote_commit(remote, address, retries, &cause);
     GArray *listing = commit ? get_listing(snapshot, commit, remote, retries, &cause) : NULL;
     if (!listing) {
-        if (cached && cause->domain == NVFP4_ERROR && !remote->revision_is_gone)
+        if (cached && !g_error_matches(cause, G_IO_ERROR, G_IO_ERROR_CANCELLED) && !remote->revision_is_gone)
             return TRUE;
         g_propagate_error(error, g_steal_pointer(&cause));
         return FALSE;

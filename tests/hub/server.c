@@ -212,10 +212,11 @@ static gpointer serve(gpointer data)
     for (gssize size = 0, count; !strstr(request, "\r\n\r\n"); size += count)
         if ((count = g_socket_receive(socket, request + size, sizeof request - 1 - size, NULL, NULL)) <= 0)
             return NULL;
-    g_autoptr(GString) head = call->head = g_string_new("HTTP/1.1 ");
+    call->head = g_string_new("HTTP/1.1 ");
     take_request(call, request);
     send_reply(call);
     g_bytes_unref(call->body);
+    g_string_free(call->head, TRUE);
     g_free(call->target);
     return NULL;
 }
