@@ -18,15 +18,16 @@ INLINED void scale_blocks(uint32_t *restrict codes, float *restrict units, const
     _Alignas(64) float quarters[SPAN / 4];
     largest_of_fours(quarters, values, SPAN / 4);
     largest_of_fours(units, quarters, SPAN_BLOCKS);
-    if (comfy)
+    if (comfy) {
         for (int block = 0; block < SPAN_BLOCKS; block++)
             units[block] = units[block] / E2M1_MAX / global_scale;
-    else
+    } else {
 #pragma GCC unroll 1
         for (int block = 0; block < SPAN_BLOCKS; block++) {
             float scale = units[block] / (E2M1_MAX * global_scale);
             units[block] = scale == 0 ? 1 : greater(scale, 0x1p-9f);
         }
+    }
 #pragma GCC unroll 1
     for (int block = 0; block < SPAN_BLOCKS; block++) {
         float scale = lesser(units[block], E4M3_MAX);

@@ -246,6 +246,20 @@ static void test_version_1(gconstpointer layout)
     g_assert_true(g_bytes_equal(frames, upstream));
 }
 
+/* Only the time embedder is wide enough to rotate here. */
+static void test_convrot_runs(void)
+{
+    const char *out = in_folder(scratch_folder(), "out");
+    Nvfp4ConvertOptions *options = with_patterns("time_embedder.linear_1", "layers.*");
+    nvfp4_convert_options_set_algorithm(options, NVFP4_ALGORITHM_CONVROT_W4A4);
+    convert_ok(EDGE, out, options);
+    assert_types(open_tensors(in_folder(out, "transformer")), "time_embedder.linear_1", "I8");
+    g_autoptr(Nvfp4Request) request = small_request();
+    g_autoptr(GBytes) frames = generate_ok(out, request);
+    g_autoptr(GBytes) original = generate_ok(EDGE, request);
+    g_assert_false(g_bytes_equal(frames, original));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -259,5 +273,6 @@ int main(int argc, char **argv)
     g_test_add_func("/convert/source-names", test_source_names);
     g_test_add_data_func("/convert/version-1/modelopt", "modelopt", test_version_1);
     g_test_add_data_func("/convert/version-1/comfy", "comfy", test_version_1);
+    g_test_add_func("/convert/convrot-runs", test_convrot_runs);
     return g_test_run();
 }
