@@ -18,5 +18,6 @@ engine_deps += declare_dependency(link_with: static_library('quantize',
   '../../kernels/quantize/nvfp4.c',
   '../../kernels/quantize/quantize.c',
   c_args: ['-ffp-contract=off', '-fno-trapping-math'],
-  kwargs: kernels_args,
+  # Vectorizing them with sanitizers takes the compiler minutes.
+  kwargs: kernels_args + (get_option('b_sanitize') == 'none' ? {} : {'override_options': ['optimization=1']}),
 ))
