@@ -32,7 +32,7 @@ foreach name : [
     link_with: element_support,
     dependencies: element_test_deps,
   )
-  settings = {'depends': gst_plugin, 'env': element_env, 'protocol': 'tap', 'timeout': 600}
+  settings = {'depends': [gst_plugin, demo_link], 'env': element_env, 'protocol': 'tap', 'timeout': 600}
   test('element-' + name, program, suite: 'element', kwargs: settings)
   if name == 'pads'
     test('element-all-pads-repeated', program, args: ['-m', 'slow', '-p', '/pads/all'], suite: 'long', kwargs: settings)

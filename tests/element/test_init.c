@@ -23,6 +23,23 @@ static void test_picture(void)
     assert_same(PICTURE " ! gen.init", PICTURE " ! gen.", TRUE);
 }
 
+static void test_demo_keeps_the_first_frame(void)
+{
+    const char *ball = "videotestsrc num-buffers=1 pattern=ball foreground-color=0xff00ff00";
+    const char *caps = "video/x-raw,format=RGB,width=128,height=128";
+    g_autoptr(GBytes) picture = pixels_of("%s name=gen ! %s ! fakesink", ball, caps);
+    g_autoptr(GBytes) clip = pixels_of("nvfp4gen name=gen model=demo prompt=\"a green circle moving up\" seed=1 %s "
+                                       "%s ! %s ! gen.init gen.src ! %s ! fakesink",
+                                       g_test_slow() ? "" : "steps=2 num-frames=5", ball, caps, caps);
+    gsize size = g_bytes_get_size(picture);
+    g_autoptr(GBytes) first = g_bytes_new_from_bytes(clip, 0, size);
+    g_autoptr(GBytes) last = g_bytes_new_from_bytes(clip, g_bytes_get_size(clip) - size, size);
+
+    /* A black frame gives 16 dB. */
+    g_assert_cmpfloat(psnr(first, picture), >, 30);
+    g_assert_cmpfloat(psnr(last, picture), <, 30);
+}
+
 static void test_orientation_tag(void)
 {
     const char *tagged = PICTURE " ! taginject tags=image-orientation=rotate-90 ! gen.init";
@@ -129,6 +146,7 @@ int main(int argc, char **argv)
 {
     init_tests(&argc, &argv);
     g_test_add_func("/init/picture", test_picture);
+    g_test_add_func("/init/demo-keeps-the-first-frame", test_demo_keeps_the_first_frame);
     g_test_add_func("/init/orientation-tag", test_orientation_tag);
     g_test_add_func("/init/straight-from-decodebin", test_straight_from_decodebin);
     g_test_add_func("/init/start-or-end-of-a-video", test_start_or_end_of_a_video);
