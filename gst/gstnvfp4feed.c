@@ -1,5 +1,6 @@
 #include "gstnvfp4feed.h"
 
+#include "gstnvfp4graph.h"
 #include "gstnvfp4messages.h"
 #include "gstnvfp4picture.h"
 
@@ -24,6 +25,7 @@ struct GstNvfp4Feed {
     /* For one clip. */
     GstNvfp4Order order;
     Source *leader; /* the first control */
+    gboolean cameras_collected;
     gint64 input_time;
     GError *error;
 };
@@ -182,20 +184,6 @@ static guint count_init_frames(const GstNvfp4Feed *self)
     return snapshot ? 1 : MAX(self->order.model->init_frames, 1);
 }
 
-static gboolean shares_stream_with_a_control(Source *source)
-{
-    GPtrArray *controls = source->feed->controls;
-    g_autofree char *stream = gst_pad_get_stream_id(GST_PAD(source->input));
-
-    for (guint i = 0; i < controls->len; i++) {
-        Source *control = controls->pdata[i];
-        g_autofree char *control_stream = gst_pad_get_stream_id(GST_PAD(control->input));
-        if (g_strcmp0(stream, control_stream) == 0)
-            return TRUE;
-    }
-    return FALSE;
-}
-
 static void collect_init(GstNvfp4Feed *self)
 {
     Source *init = self->init;
@@ -219,9 +207,8 @@ static void collect_init(GstNvfp4Feed *self)
         g_queue_push_tail(&init->held, sample);
         keep_last(&init->held, count);
     }
-    /* A tee stops all of its branches at the first EOS. */
     if (!self->error)
-        (shares_stream_with_a_control(init) ? gst_nvfp4_input_ignore : gst_nvfp4_input_close)(init->input);
+        gst_nvfp4_input_close(init->input);
 }
 
 static Nvfp4Pull pull_init(Nvfp4Picture *picture, gpointer user_data)
@@ -272,8 +259,10 @@ static Nvfp4Pull pull_control(Nvfp4Picture *picture, gpointer user_data)
     Source *source = user_data;
     GstNvfp4Feed *self = source->feed;
 
-    if (source == self->leader && picture->index == 0)
+    /* The engine pulls the controls in an order of its own. */
+    if (!self->cameras_collected)
         collect_cameras(self);
+    self->cameras_collected = TRUE;
     g_autoptr(GstNvfp4Sample) sample = source->camera || self->error
                                            ? g_queue_pop_head(&source->held)
                                            : gst_nvfp4_input_pull(source->input, self->order.cancellable, &self->error);
@@ -287,6 +276,20 @@ static Nvfp4Pull pull_control(Nvfp4Picture *picture, gpointer user_data)
 
 /* The clip's side */
 
+static gboolean shares_stream_with_a_control(Source *source)
+{
+    GPtrArray *controls = source->feed->controls;
+    g_autofree char *stream = gst_pad_get_stream_id(GST_PAD(source->input));
+
+    for (guint i = 0; i < controls->len; i++) {
+        Source *control = controls->pdata[i];
+        g_autofree char *control_stream = gst_pad_get_stream_id(GST_PAD(control->input));
+        if (g_strcmp0(stream, control_stream) == 0)
+            return gst_nvfp4_is_behind_tee(GST_PAD(source->input));
+    }
+    return FALSE;
+}
+
 static gboolean attach_init(GstNvfp4Feed *self, Nvfp4Request *request, guint64 *held_bytes, GError **error)
 {
     Source *init = self->init;
@@ -296,6 +299,12 @@ static gboolean attach_init(GstNvfp4Feed *self, Nvfp4Request *request, guint64 *
         g_autoptr(GstNvfp4Sample) sample = look_ahead(init, &shape, self->order.cancellable, error);
         if (!sample)
             return FALSE;
+        if (!init->camera && self->modes.init_from == GST_NVFP4_INIT_FROM_END && shares_stream_with_a_control(init)) {
+            g_set_error_literal(error, NVFP4_ERROR, NVFP4_ERROR_BAD_SETTING,
+                                "init-from=end must read the init video to its end, but a control is waiting at the "
+                                "start of the same stream. Give each pad a source of its own.");
+            return FALSE;
+        }
         if (init->camera) {
             gst_nvfp4_input_keep_newest(init->input, count_init_frames(self));
             *held_bytes += 2 * shape.info.size * count_init_frames(self);
@@ -366,6 +375,7 @@ GError *gst_nvfp4_feed_detach(GstNvfp4Feed *self, gint64 *input_time)
     if (self->order.timing)
         gst_nvfp4_timing_discard(self->order.timing);
     self->leader = NULL;
+    self->cameras_collected = FALSE;
     *input_time = MIN(*input_time, self->input_time);
     self->input_time = G_MAXINT64;
     return g_steal_pointer(&self->error);

@@ -30,6 +30,7 @@
 #include "gstnvfp4gen.h"
 
 #include "gstnvfp4context.h"
+#include "gstnvfp4graph.h"
 #include "gstnvfp4messages.h"
 #include "gstnvfp4picture.h"
 #include "gstnvfp4worker.h"
@@ -44,9 +45,11 @@ struct _GstNvfp4Gen {
 };
 
 static void gst_nvfp4_gen_child_proxy_init(GstChildProxyInterface *iface);
+static void gst_nvfp4_gen_preset_init(GstPresetInterface *iface);
 
 G_DEFINE_TYPE_WITH_CODE(GstNvfp4Gen, gst_nvfp4_gen, GST_TYPE_ELEMENT,
-                        G_IMPLEMENT_INTERFACE(GST_TYPE_CHILD_PROXY, gst_nvfp4_gen_child_proxy_init))
+                        G_IMPLEMENT_INTERFACE(GST_TYPE_CHILD_PROXY, gst_nvfp4_gen_child_proxy_init)
+                            G_IMPLEMENT_INTERFACE(GST_TYPE_PRESET, gst_nvfp4_gen_preset_init))
 GST_ELEMENT_REGISTER_DEFINE_WITH_CODE(nvfp4gen, "nvfp4gen", GST_RANK_NONE, GST_TYPE_NVFP4_GEN,
                                       GST_DEBUG_CATEGORY_INIT(gst_nvfp4_debug, "nvfp4gen", 0, "NVFP4 video generator"))
 
@@ -73,6 +76,16 @@ static void gst_nvfp4_gen_get_property(GObject *object, guint id, GValue *value,
     GST_OBJECT_LOCK(self);
     gst_nvfp4_settings_get(self->parts.settings, id, value);
     GST_OBJECT_UNLOCK(self);
+}
+
+static char **gst_nvfp4_gen_get_preset_properties(G_GNUC_UNUSED GstPreset *preset)
+{
+    return gst_nvfp4_settings_list_for_presets();
+}
+
+static void gst_nvfp4_gen_preset_init(GstPresetInterface *iface)
+{
+    iface->get_property_names = gst_nvfp4_gen_get_preset_properties;
 }
 
 static void gst_nvfp4_gen_cancel(GstNvfp4Gen *self)
@@ -166,25 +179,6 @@ static gboolean close_input(G_GNUC_UNUSED GstElement *element, GstPad *pad, G_GN
     return TRUE;
 }
 
-/* A bin hands the application's EOS to its sources in the order of its children, and a source that we are holding back
- * does not return from that. If it came before us, Ctrl-C would wait for the clip, or for ever while PAUSED. */
-static void get_eos_first(GstElement *element)
-{
-    g_autoptr(GstObject) parent = gst_element_get_parent(element);
-
-    if (!GST_IS_BIN(parent))
-        return;
-    GstBin *bin = GST_BIN(parent);
-    GST_OBJECT_LOCK(bin);
-    GList *link = g_list_find(bin->children, element);
-    if (link) {
-        bin->children = g_list_concat(link, g_list_remove_link(bin->children, link));
-        bin->children_cookie++;
-    }
-    GST_OBJECT_UNLOCK(bin);
-    get_eos_first(GST_ELEMENT(bin));
-}
-
 static gboolean flush(GstNvfp4Gen *self, GstEvent *event)
 {
     g_autoptr(GstPad) src = gst_element_get_static_pad(GST_ELEMENT(self), "src");
@@ -233,7 +227,7 @@ static void gst_nvfp4_gen_start(GstNvfp4Gen *self)
     self->live = gst_nvfp4_settings_get_modes(settings).live;
     GST_OBJECT_UNLOCK(self);
 
-    get_eos_first(GST_ELEMENT(self));
+    gst_nvfp4_get_eos_first(GST_ELEMENT(self));
     gst_nvfp4_pads_start(self->parts.pads);
     gst_nvfp4_worker_start(self->worker, self->context, settings);
 }

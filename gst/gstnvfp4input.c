@@ -1,5 +1,7 @@
 #include "gstnvfp4input.h"
 
+#include "gstnvfp4graph.h"
+
 typedef struct {
     GstNvfp4Monitor *monitor;
     guint capacity;
@@ -8,7 +10,7 @@ typedef struct {
     GQueue queue;
     guint window; /* how many of a live source's buffers to keep; 0 holds it back like any other */
     guint flushes;
-    gboolean active, flushing, ended, ignored, closed, live, linked, was_linked;
+    gboolean active, flushing, ended, closed, live, linked, was_linked;
 
     /* Under the stream lock. */
     GstSegment segment;
@@ -70,21 +72,13 @@ void gst_nvfp4_input_close(GstNvfp4Input *input)
 {
     GstNvfp4InputPrivate *self = lock(input);
 
-    self->ignored = self->closed = TRUE;
-    trim_and_unlock(self, 0);
-}
-
-void gst_nvfp4_input_ignore(GstNvfp4Input *input)
-{
-    GstNvfp4InputPrivate *self = lock(input);
-
-    self->ignored = TRUE;
+    self->closed = TRUE;
     trim_and_unlock(self, 0);
 }
 
 static gboolean has_ended(const GstNvfp4InputPrivate *self)
 {
-    return self->ended || self->ignored || !self->active;
+    return self->ended || self->closed || !self->active;
 }
 
 gboolean gst_nvfp4_input_wait(GstNvfp4Input *input, guint count, GCancellable *cancellable, GError **error)
@@ -214,7 +208,7 @@ static GstFlowReturn wait_for_room(GstPad *pad, gboolean *leaky)
     self->liveness_known = TRUE;
     lock(pad);
     self->live = live;
-    while (!self->flushing && !self->ignored && !is_leaky(self) && self->queue.length >= self->capacity)
+    while (!self->flushing && !self->closed && !is_leaky(self) && self->queue.length >= self->capacity)
         gst_nvfp4_monitor_wait(self->monitor, NULL, GST_NVFP4_NO_DEADLINE);
     GstFlowReturn flow = self->flushing ? GST_FLOW_FLUSHING : self->closed ? GST_FLOW_EOS : GST_FLOW_OK;
     *leaky = is_leaky(self);
@@ -229,6 +223,8 @@ static GstFlowReturn gst_nvfp4_input_chain(GstPad *pad, G_GNUC_UNUSED GstObject 
     gboolean leaky;
 
     GstFlowReturn flow = wait_for_room(pad, &leaky);
+    if (flow == GST_FLOW_EOS && gst_nvfp4_is_behind_tee(pad))
+        return GST_FLOW_OK;
     if (flow != GST_FLOW_OK)
         return flow;
 
@@ -246,7 +242,7 @@ static GstFlowReturn gst_nvfp4_input_chain(GstPad *pad, G_GNUC_UNUSED GstObject 
 
     lock(pad);
     sample->flushes = self->flushes;
-    if (!self->flushing && !self->ignored)
+    if (!self->flushing && !self->closed)
         g_queue_push_tail(&self->queue, g_steal_pointer(&sample));
     trim_and_unlock(self, leaky ? self->window : G_MAXUINT);
     return GST_FLOW_OK;
@@ -347,7 +343,7 @@ static gboolean gst_nvfp4_input_activate_mode(GstPad *pad, G_GNUC_UNUSED GstObje
     self->flushing = !active;
     if (active) {
         self->window = 0;
-        self->ended = self->ignored = self->closed = self->live = self->liveness_known = FALSE;
+        self->ended = self->closed = self->live = self->liveness_known = FALSE;
         self->orientation = GST_VIDEO_ORIENTATION_IDENTITY;
         gst_segment_init(&self->segment, GST_FORMAT_UNDEFINED);
     }

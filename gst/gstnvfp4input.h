@@ -37,10 +37,9 @@ GstNvfp4Input *gst_nvfp4_input_new(GstPadTemplate *template, const char *name, G
 
 /* From now on a live source is never held back: the queue keeps its newest `count` buffers. */
 void gst_nvfp4_input_keep_newest(GstNvfp4Input *self, guint count);
-/* Drops what is queued, and tells upstream that no more is needed. */
+/* Drops what is queued, and tells upstream that no more is needed. A tee would stop all of its branches at that, so
+ * behind one the pad drops what follows instead. */
 void gst_nvfp4_input_close(GstNvfp4Input *self);
-/* Drops what is queued and what follows, but lets upstream go on until the close. */
-void gst_nvfp4_input_ignore(GstNvfp4Input *self);
 
 /* Waits until `count` samples are queued or the input has ended. Fails if it is cancelled or stays unlinked. */
 gboolean gst_nvfp4_input_wait(GstNvfp4Input *self, guint count, GCancellable *cancellable, GError **error);

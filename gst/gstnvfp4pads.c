@@ -110,7 +110,8 @@ GstPad *gst_nvfp4_pads_request(GstNvfp4Pads *self, GstPadTemplate *template, con
     if (late && !promised) {
         gst_nvfp4_post_notice(self->element, NVFP4_NOTICE_WARNING,
                               "The %s pad was requested after the start, which is too late. Request it in NULL or "
-                              "READY. In a launch line, put a queue next to the pad.",
+                              "READY. After decodebin in a launch line, name the pad, as in gen.init, or put "
+                              "videoconvert before it.",
                               name);
         return NULL;
     }

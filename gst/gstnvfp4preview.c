@@ -1,5 +1,6 @@
 #include "gstnvfp4preview.h"
 
+#include "gstnvfp4graph.h"
 #include "gstnvfp4messages.h"
 #include "gstnvfp4pool.h"
 
@@ -197,6 +198,11 @@ gboolean gst_nvfp4_preview_negotiate(GstNvfp4Preview *self, const GstVideoInfo *
     gst_util_fraction_multiply(clip->fps_n, clip->fps_d, 1, RATE_DIVISOR, &wish.fps_n, &wish.fps_d);
     if (!gst_nvfp4_output_wait_for_link(self->output, cancellable, error))
         return FALSE;
+    if (self->mode == GST_NVFP4_PREVIEW_WATCH && gst_nvfp4_leads_to_muxer(GST_PAD(self->output))) {
+        g_set_error_literal(error, NVFP4_ERROR, NVFP4_ERROR_BAD_SETTING,
+                            "The preview pad leads to a muxer, which needs timestamps. Set preview-mode=record.");
+        return FALSE;
+    }
     g_autoptr(GstCaps) caps = gst_nvfp4_caps_choose(GST_PAD(self->output), &wish, &self->info, error);
     if (!caps)
         return FALSE;

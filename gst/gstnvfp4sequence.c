@@ -59,9 +59,21 @@ static gboolean update_settings(GstNvfp4Sequence *self)
     return new_prompt;
 }
 
+/* Live output skips what cannot be a prompt. */
+static gboolean forgive(GstNvfp4Sequence *self, GError **error)
+{
+    if (!self->streams->modes.live || !g_error_matches(*error, GST_STREAM_ERROR, GST_STREAM_ERROR_FORMAT))
+        return FALSE;
+    gst_nvfp4_post_notice(self->streams->element, NVFP4_NOTICE_WARNING, "%s", (*error)->message);
+    g_clear_error(error);
+    return TRUE;
+}
+
 static gboolean wait_for_cue(GstNvfp4Sequence *self, GCancellable *cancellable, GError **error)
 {
-    replace_cue(self, gst_nvfp4_text_pull(self->streams->text, cancellable, error));
+    do
+        replace_cue(self, gst_nvfp4_text_pull(self->streams->text, cancellable, error));
+    while (forgive(self, error));
     if (!self->cue && !*error && (self->index == 0 || self->streams->modes.live))
         g_set_error_literal(error, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED,
                             "The text pad's input ended without a prompt. Check its source.");
@@ -69,15 +81,16 @@ static gboolean wait_for_cue(GstNvfp4Sequence *self, GCancellable *cancellable, 
     return self->cue != NULL;
 }
 
-static void poll_for_cue(GstNvfp4Sequence *self)
+static gboolean poll_for_cue(GstNvfp4Sequence *self, GError **error)
 {
-    g_autoptr(GError) error = NULL;
-    GstNvfp4Cue *cue = gst_nvfp4_text_poll(self->streams->text, &error);
+    GstNvfp4Cue *cue;
 
-    if (error)
-        gst_nvfp4_post_notice(self->streams->element, NVFP4_NOTICE_WARNING, "%s", error->message);
+    do
+        cue = gst_nvfp4_text_poll(self->streams->text, error);
+    while (forgive(self, error));
     if (cue)
         replace_cue(self, cue);
+    return !*error;
 }
 
 /* The prompt is the latest that was given, by either way, and is read as late as possible. */
@@ -96,8 +109,7 @@ static gboolean wait_live(GstNvfp4Sequence *self, GCancellable *cancellable, GEr
         return TRUE;
     if (!self->cue && !gst_nvfp4_settings_has_prompt(self->settings))
         return wait_for_cue(self, cancellable, error);
-    poll_for_cue(self);
-    return TRUE;
+    return poll_for_cue(self, error);
 }
 
 gboolean gst_nvfp4_sequence_wait(GstNvfp4Sequence *self, GCancellable *cancellable, GError **error)

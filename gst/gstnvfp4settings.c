@@ -178,6 +178,17 @@ void gst_nvfp4_settings_install_properties(GObjectClass *klass)
     g_object_class_install_properties(klass, N_PROPERTIES, properties);
 }
 
+char **gst_nvfp4_settings_list_for_presets(void)
+{
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+
+    for (guint id = PROP_MODEL; id < N_PROPERTIES; id++) {
+        if (id != PROP_SEED && !G_IS_PARAM_SPEC_STRING(properties[id]))
+            g_strv_builder_add(names, properties[id]->name);
+    }
+    return g_strv_builder_end(names);
+}
+
 GstNvfp4Settings *gst_nvfp4_settings_new(void)
 {
     return g_new0(GstNvfp4Settings, 1);

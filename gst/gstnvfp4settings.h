@@ -22,6 +22,9 @@ typedef struct {
 typedef struct GstNvfp4Settings GstNvfp4Settings;
 
 void gst_nvfp4_settings_install_properties(GObjectClass *klass);
+/* Not the seed, which would come back as 0 if it was left to chance, nor strings, which GstPreset loses if they have a
+ * space. Free the result with g_strfreev(). */
+char **gst_nvfp4_settings_list_for_presets(void);
 
 GstNvfp4Settings *gst_nvfp4_settings_new(void);
 GstNvfp4Settings *gst_nvfp4_settings_copy(const GstNvfp4Settings *self);

@@ -49,6 +49,8 @@ static const char *fault_of_line(const char *line)
     if (g_regex_match_simple("^[[{]\\s*($|[\"[{])", line, 0, 0) && !strchr("]}", line[strlen(line) - 1]))
         return "opens a JSON value that goes on over several lines, but each line is a clip. Put each caption on one "
                "line, or give a single one to prompt-file";
+    if (g_str_has_prefix(line, "```"))
+        return "is a Markdown fence. Remove it";
     if (g_regex_match_simple("^[\\d:]+[,.]\\d+ --> \\d", line, 0, 0))
         return "is the timing of a subtitle. To use subtitles as a shot list, put subparse before the pad";
     return NULL;
@@ -100,9 +102,7 @@ static void read_lines(GstNvfp4Text *self, const char *bytes, gsize size, GError
 
 static void read_whole(GstNvfp4Text *self, const GstBuffer *buffer, const char *bytes, gsize size, GError **error)
 {
-    /* C programs often count the terminator. */
-    gsize length = size - (size > 0 && bytes[size - 1] == '\0');
-    g_autoptr(GString) text = g_string_new_len(bytes, (gssize)MIN(length, MAX_PROMPT_BYTES + 1));
+    g_autoptr(GString) text = g_string_new_len(bytes, (gssize)MIN(size, MAX_PROMPT_BYTES + 1));
 
     g_string_replace(text, "\r\n", "\n", 0);
     add_cue(self, text, buffer, error);
@@ -127,10 +127,21 @@ static void read_sample(GstNvfp4Text *self, const GstNvfp4Sample *sample, GError
                             "A buffer on the text pad cannot be mapped for reading.");
         return;
     }
-    if (GST_BUFFER_PTS_IS_VALID(sample->buffer) || sample->segment.format == GST_FORMAT_TIME)
-        read_whole(self, sample->buffer, (const char *)map.data, map.size, error);
+
+    /* filesrc and fdsrc cut their buffers anywhere, and give them offsets. They stamp the first one too, if the
+     * pipeline is playing. Any other stamped buffer is an application's, and may count a C string's terminator. */
+    const char *bytes = (const char *)map.data;
+    gboolean whole = sample->segment.format == GST_FORMAT_TIME || GST_BUFFER_DURATION_IS_VALID(sample->buffer);
+    gboolean complete =
+        whole || (GST_BUFFER_PTS_IS_VALID(sample->buffer) && !GST_BUFFER_OFFSET_IS_VALID(sample->buffer));
+    gsize size = map.size - (complete && map.size > 0 && bytes[map.size - 1] == '\0');
+
+    if (whole)
+        read_whole(self, sample->buffer, bytes, size, error);
     else
-        read_lines(self, (const char *)map.data, map.size, error);
+        read_lines(self, bytes, size, error);
+    if (complete && self->line->len > 0)
+        end_line(self, error);
     gst_buffer_unmap(sample->buffer, &map);
 }
 

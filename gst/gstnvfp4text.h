@@ -1,4 +1,5 @@
-/* Reads prompts off the text pad: a timestamped buffer is one prompt, and a stream of bytes has one on each line. */
+/* Reads prompts off the text pad: in a stream of time a buffer is one prompt, and a stream of bytes has one on each
+ * line. */
 #pragma once
 
 #include "gstnvfp4input.h"

@@ -13,6 +13,7 @@ gst_plugin = shared_library('gstnvfp4',
   'gstnvfp4controlpad.c',
   'gstnvfp4feed.c',
   'gstnvfp4gen.c',
+  'gstnvfp4graph.c',
   'gstnvfp4input.c',
   'gstnvfp4messages.c',
   'gstnvfp4monitor.c',
@@ -37,3 +38,5 @@ gst_plugin = shared_library('gstnvfp4',
   install_dir: get_option('libdir') / 'gstreamer-1.0',
   install_rpath: '$ORIGIN/..',
 )
+
+install_data('GstNvfp4Gen.prs', install_dir: get_option('datadir') / 'gstreamer-1.0' / 'presets')

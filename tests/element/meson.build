@@ -12,6 +12,9 @@ element_test_deps = [
 # Before 2.76, GLib's own allocator hides leaked buffers and events from LeakSanitizer.
 element_env = test_env
 element_env.set('G_SLICE', 'always-malloc')
+# The shipped presets, and a place for saved ones that is not the user's.
+element_env.set('GST_PRESET_PATH', meson.project_source_root() / 'gst')
+element_env.set('XDG_DATA_HOME', meson.current_build_dir() / 'data')
 
 element_support = static_library('element-support', 'feeder.c', 'support.c', dependencies: element_test_deps)
 

@@ -98,6 +98,17 @@ static void test_endless_source_is_stopped(void)
     g_assert_cmpuint(run->buffers->len, ==, 9);
 }
 
+static void test_other_branch_of_a_tee_goes_on(void)
+{
+    g_autoptr(Run) run =
+        run_new(INIT_GEN " videotestsrc num-buffers=60 ! " SMALL " ! tee name=t ! ( queue ) ! gen.init "
+                         "t. ! queue ! fakesink name=other" TO_SINK);
+    Run *other = run_tap(run, "other", "sink");
+
+    run_finish(run);
+    g_assert_cmpuint(other->buffers->len, ==, 60);
+}
+
 static GBytes *two_clips(const char *properties)
 {
     g_autofree char *path = scratch_path("prompts");
@@ -135,7 +146,10 @@ static void test_refusals(void)
     g_autoptr(Run) edit = run_new(INIT_GEN " task=edit " PICTURE " ! gen.init" TO_SINK);
     g_autoptr(Run) no_init = run_new(INIT_GEN " task=continue" TO_SINK);
     g_autoptr(Run) undecoded = run_new(INIT_GEN " filesrc location=\"" NANO "/model_index.json\" ! gen.init" TO_SINK);
+    g_autoptr(Run) shared = run_new(INIT_GEN " init-from=end control_0::kind=edge videotestsrc num-buffers=20 ! " SMALL
+                                             " ! tee name=t ! gen.init t. ! gen.control_0" TO_SINK);
 
+    run_fail(shared, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, "a source of its own");
     run_fail(empty, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED, "init pad's input ended without a frame");
     run_fail(edit, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, "edit");
     run_fail(no_init, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, "init pad");
@@ -151,6 +165,7 @@ int main(int argc, char **argv)
     g_test_add_func("/init/straight-from-decodebin", test_straight_from_decodebin);
     g_test_add_func("/init/start-or-end-of-a-video", test_start_or_end_of_a_video);
     g_test_add_func("/init/endless-source-is-stopped", test_endless_source_is_stopped);
+    g_test_add_func("/init/other-branch-of-a-tee-goes-on", test_other_branch_of_a_tee_goes_on);
     g_test_add_func("/init/with-several-clips", test_with_several_clips);
     g_test_add_func("/init/one-generator-feeds-another", test_one_generator_feeds_another);
     g_test_add_func("/init/refusals", test_refusals);

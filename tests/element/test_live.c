@@ -267,18 +267,19 @@ static void test_text(void)
 
 static void test_bad_line_is_skipped(void)
 {
-    g_autoptr(Run) run = run_new(LIVE_GEN " prompt=a" TO_SINK);
+    g_autoptr(Run) run = run_new(LIVE_GEN TO_SINK);
     GstPad *text = feeder_new(run, "text", FALSE);
 
     start(run);
-    run_outcome(run, "complete");
     feeder_start(text, NULL);
-    feeder_push_text(text, "caf\xE9\nb\n", NONE, NONE);
-    for (guint clip = 0; clip < 3; clip++)
-        play_clip(run, clip);
+    feeder_push_text(text, "caf\xE9\na\n", NONE, NONE);
+    run_outcome(run, "complete");
+    feeder_push_text(text, "{\nb\n", NONE, NONE);
+    play_clip(run, 0);
+    play_clip(run, 1);
     g_autofree char *prompts = run_prompts(run);
-    g_assert_cmpstr(prompts, ==, "a|a|b");
-    g_assert_true(run_noticed(run, GST_MESSAGE_WARNING, "not UTF-8"));
+    g_assert_cmpstr(prompts, ==, "a|b");
+    g_assert_true(run_noticed(run, GST_MESSAGE_WARNING, "not UTF-8") && run_noticed(run, GST_MESSAGE_WARNING, "JSON"));
 }
 
 static void push_frames(GstPad *feeder, guint first, guint count)
@@ -307,7 +308,7 @@ static void test_cameras_give_their_newest_frames(void)
 {
     static const char *const pads[] = {"control_0", "control_1"};
     g_autoptr(GBytes) first = clip_from(pads, 23, 5, "");
-    g_autoptr(GBytes) second = clip_from(pads, 40, 5, "seed=2 control_0::weight=0.5");
+    g_autoptr(GBytes) second = clip_from(pads, 40, 5, "seed=2 control_1::weight=0.5");
     g_autoptr(Run) run = run_new(LIVE_GEN " prompt=fox" TO_SINK);
     GstPad *ahead = feeder_new(run, pads[0], TRUE), *behind = feeder_new(run, pads[1], TRUE);
 
@@ -324,7 +325,7 @@ static void test_cameras_give_their_newest_frames(void)
     run_release(run);
 
     run_outcome(run, "complete");
-    gst_child_proxy_set(GST_CHILD_PROXY(run->gen), "control_0::weight", 0.5, NULL);
+    gst_child_proxy_set(GST_CHILD_PROXY(run->gen), "control_1::weight", 0.5, NULL);
     push_frames(ahead, 30, 15);
     push_frames(behind, 30, 15);
     play_clip(run, 0);

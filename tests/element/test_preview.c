@@ -78,6 +78,13 @@ static void test_record(void)
     g_assert_cmpuint(GST_BUFFER_PTS(run_buffer(file, 6)) - GST_BUFFER_PTS(run_buffer(file, 0)), ==, GST_SECOND);
 }
 
+static void test_muxer_needs_record(void)
+{
+    g_autoptr(Run) run = run_new(PREVIEW_GEN " gen.preview ! ( x264enc ! mp4mux ) ! fakesink" TO_SINK);
+
+    run_fail(run, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, "preview-mode=record");
+}
+
 static void test_ends_after_an_error(void)
 {
     g_autoptr(Run) early = run_new(PREVIEW_GEN " model=no-such-model gen.preview ! fakesink" TO_SINK);
@@ -123,6 +130,7 @@ int main(int argc, char **argv)
     g_test_add_func("/preview/caps-are-downstreams", test_caps_are_downstreams);
     g_test_add_func("/preview/stuck-sink-holds-nothing-up", test_stuck_sink_holds_nothing_up);
     g_test_add_func("/preview/record", test_record);
+    g_test_add_func("/preview/muxer-needs-record", test_muxer_needs_record);
     g_test_add_func("/preview/ends-after-an-error", test_ends_after_an_error);
     g_test_add_func("/preview/released", test_released);
     g_test_add_func("/preview/live-latency-is-known-before-any-step", test_live_latency_is_known_before_any_step);

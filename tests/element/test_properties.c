@@ -152,6 +152,25 @@ static void test_change_while_running(void)
     g_assert_cmpuint(reported_seed(run), ==, 5);
 }
 
+static void test_presets(void)
+{
+    g_autoptr(Run) shipped = run_new(GEN " num-frames=1 ! " SMALL " ! fakesink");
+    g_autoptr(GBytes) draft = pixels_with("steps=10 precision=fast");
+
+    g_assert_true(gst_preset_load_preset(GST_PRESET(shipped->gen), "Draft"));
+    run_finish(shipped);
+    g_autoptr(GBytes) pixels = run_pixels(shipped);
+    g_assert_true(g_bytes_equal(pixels, draft));
+
+    g_autoptr(Run) saved = run_new(GEN " num-frames=2 seed=5");
+    g_autoptr(Run) loaded = run_new(LONG_GEN " ! " SMALL " ! fakesink");
+    g_assert_true(gst_preset_save_preset(GST_PRESET(saved->gen), "Mine"));
+    g_assert_true(gst_preset_load_preset(GST_PRESET(loaded->gen), "Mine"));
+    run_finish(loaded);
+    g_assert_cmpuint(loaded->buffers->len, ==, 2);
+    g_assert_true(run_noticed(loaded, GST_MESSAGE_INFO, "Drew a random seed"));
+}
+
 int main(int argc, char **argv)
 {
     init_tests(&argc, &argv);
@@ -163,5 +182,6 @@ int main(int argc, char **argv)
     g_test_add_func("/properties/drawn-seed", test_drawn_seed);
     g_test_add_func("/properties/prompt-files", test_prompt_files);
     g_test_add_func("/properties/change-while-running", test_change_while_running);
+    g_test_add_func("/properties/presets", test_presets);
     return run_tests();
 }

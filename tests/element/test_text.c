@@ -82,6 +82,25 @@ static void test_files_as_people_save_them(void)
     }
 }
 
+static void test_file_while_already_playing(void)
+{
+    g_autofree char *path = scratch_path("prompts");
+    g_autoptr(Run) run =
+        run_new(LIST_GEN " filesrc name=source blocksize=8 location=\"%s\" ! gen.text" TO_SINK " async=false", path);
+    g_autoptr(GstElement) source = gst_bin_get_by_name(GST_BIN(run->pipeline), "source");
+    Run *sent = run_tap(run, "source", "src");
+
+    g_assert_true(g_file_set_contents(path, "a\nb\nred city\n", -1, NULL));
+    gst_element_set_locked_state(source, TRUE);
+    run_set_state(run, GST_STATE_PLAYING);
+    gst_element_set_clock(source, GST_ELEMENT_CLOCK(run->gen));
+    gst_element_set_locked_state(source, FALSE);
+    gst_element_sync_state_with_parent(source);
+
+    assert_prompts(run, "a|b|red city");
+    g_assert_true(GST_BUFFER_PTS_IS_VALID(run_buffer(sent, 0)));
+}
+
 static void test_text_stays_text(void)
 {
     const char *file = "a \"fox\", 100%s%n <b>&amp;</b> \\n 猫\n{\"subject\": [\"a fox\"]}\n[night] a fox\n{x} --> y\n";
@@ -109,6 +128,7 @@ static void test_refused_files(void)
     assert_file_is_refused("{\n  \"subject\": \"a fox\"\n}\n", -1, GST_STREAM_ERROR_FORMAT, "prompt-file");
     assert_file_is_refused("[{\"a\": 1,\n \"b\": 2}]\n", -1, GST_STREAM_ERROR_FORMAT, "JSON");
     assert_file_is_refused("1\n00:00:00,000 --> 00:00:01,000\na fox\n", -1, GST_STREAM_ERROR_FORMAT, "subparse");
+    assert_file_is_refused("```json\n{}\n```\n", -1, GST_STREAM_ERROR_FORMAT, "Markdown");
     assert_file_is_refused(endless, -1, GST_STREAM_ERROR_FORMAT, "1 MiB");
     assert_file_is_refused("", -1, GST_STREAM_ERROR_FAILED, "without a prompt");
     assert_file_is_refused("\xEF\xBB\xBF \r\n\n", -1, GST_STREAM_ERROR_FAILED, "without a prompt");
@@ -164,19 +184,23 @@ static void test_appsrc(void)
     static const struct {
         const char *properties;
         GstClockTime pts;
-    } cases[] = {{"format=time", NONE}, {"caps=text/x-raw,format=utf8", 0}};
+        const char *first, *expected;
+    } cases[] = {
+        {"format=time", NONE, "{\r\n\"a\": 1}", "{\n\"a\": 1}|snow"},
+        {"caps=text/x-raw,format=utf8", 0, "a fox", "a fox|snow"},
+    };
 
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(Run) run = run_new(LIST_GEN " appsrc name=source %s ! gen.text" TO_SINK, cases[i].properties);
 
         run_set_state(run, GST_STATE_PLAYING);
-        push_to_appsrc(run, "{\r\n\"a\": 1}", 10, cases[i].pts);
+        push_to_appsrc(run, cases[i].first, strlen(cases[i].first), cases[i].pts);
         run_outcome(run, "complete");
         g_object_set(run->gen, "seed", G_GUINT64_CONSTANT(50), NULL);
         push_to_appsrc(run, "snow", sizeof "snow", cases[i].pts);
         push_to_appsrc(run, NULL, 0, NONE);
 
-        assert_prompts(run, "{\n\"a\": 1}|snow");
+        assert_prompts(run, cases[i].expected);
         g_assert_cmpuint(seed_of(run, 1), ==, 51);
         g_assert_cmpuint(run_count(run, GST_MESSAGE_WARNING, NULL), ==, 0);
     }
@@ -309,6 +333,7 @@ int main(int argc, char **argv)
     g_test_add_func("/text/one-clip-for-each-line", test_one_clip_for_each_line);
     g_test_add_func("/text/drawn-seed", test_drawn_seed);
     g_test_add_func("/text/files-as-people-save-them", test_files_as_people_save_them);
+    g_test_add_func("/text/file-while-already-playing", test_file_while_already_playing);
     g_test_add_func("/text/stays-text", test_text_stays_text);
     g_test_add_func("/text/refused-files", test_refused_files);
     g_test_add_func("/text/two-sources-of-prompts", test_two_sources_of_prompts);
