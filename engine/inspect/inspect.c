@@ -87,10 +87,20 @@ static JsonArray *add_list(JsonObject *report, const char *key)
 
 static void add_description(JsonObject *report, const ModelInfo *info)
 {
+    static const char *const roles[] = {[NVFP4_ROLE_INIT] = "init", [NVFP4_ROLE_CONTROL] = "control"};
     const Nvfp4Description *description = &info->public;
     report_text(report, "family", description->family);
     JsonArray *inputs = add_list(report, "inputs");
+    JsonArray *controls = add_list(report, "controls"), *outputs = add_list(report, "outputs");
     json_array_add_string_element(inputs, "text");
+    for (guint role = 0; role < G_N_ELEMENTS(roles); role++)
+        if (description->roles >> role & 1)
+            json_array_add_string_element(inputs, roles[role]);
+    for (const char *const *kind = description->control_kinds; kind && *kind; kind++)
+        json_array_add_string_element(controls, *kind);
+    json_array_add_string_element(outputs, "video");
+    if (description->sound_rate)
+        json_array_add_string_element(outputs, "audio");
 
     JsonObject *limits = add_section(report, "limits"), *defaults = add_section(report, "defaults");
     json_object_set_int_member(limits, "size-multiple", description->size_multiple);

@@ -62,6 +62,8 @@ foreach gpu, settings : {'blackwell': '', 'hopper': '', 'ampere': 'cudnn-attenti
   test('cuda-parity-' + gpu, engine_tests['cosmos3'], kwargs: on_gpu + long)
   if gpu == 'blackwell'
     test('cuda-parity', engine_tests['cosmos3'], args: ['-p', '/distilled-video'], kwargs: on_gpu + quick)
+    test('cuda-inputs', engine_tests['cosmos3_inputs'], args: ['-p', '/encoder/nano'], kwargs: on_gpu + quick)
+    test('cuda-inputs-all', engine_tests['cosmos3_inputs'], kwargs: on_gpu + long)
     test('cuda-sound', sound_test, args: ['-p', '/parity/surround'], kwargs: on_gpu + quick)
     test('cuda-sound-all', sound_test, kwargs: on_gpu + long)
     test('cuda-layouts', layouts_test, args: ['-p', '/settled/comfy', '-p', '/settled/fp8-tiles-state'],

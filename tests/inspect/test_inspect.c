@@ -51,6 +51,7 @@ static void test_model(void)
     g_assert_cmpint(result.status, ==, 0);
     g_assert_cmpstr(result.errors, ==, "");
     assert_has(result.out, "^Family +cosmos3");
+    assert_has(result.out, "^Inputs +text, init, control\nControls +edge, blur, depth, seg, wsm\nOutputs +video");
     assert_has(result.out, "^Sizes +multiples of 16");
     assert_has(result.out, "^Defaults +1280x720, 189 frames at 24 fps, 35 steps, guidance 6$");
     assert_has(result.out, "^Memory +for 48x32, 5 frames, on cpu: encode .*, denoise .*, decode ");
