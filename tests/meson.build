@@ -14,9 +14,9 @@ subdir('checkpoint')
 subdir('layouts')
 subdir('inspect')
 subdir('convert')
-subdir('hub')
 subdir('sound')
 subdir('element')
+subdir('hub')
 if has_cuda
   subdir('gpu')
 endif

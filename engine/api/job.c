@@ -11,7 +11,7 @@ struct Nvfp4Job {
     Usage measured;
     guint64 reserved;    /* on the device, for the plan's peak */
     guint64 host_memory; /* reserved too: the pictures that the job and its caller hold */
-    bool layout_assumed;
+    const char *layout_warning;
 };
 
 static gboolean has_known_word(const char *prompt, char **known_words)
@@ -110,7 +110,7 @@ static gboolean prepare(Nvfp4Job *job, GCancellable *cancellable, GError **error
     Nvfp4Model *model = job->model;
     Nvfp4Request *request = job->request;
     guint64 limit;
-    request->layout.assumed = &job->layout_assumed;
+    request->layout.warning = &job->layout_warning;
     if (!nvfp4_model_fetch(model, request->progress, request->progress_data, cancellable, error))
         return FALSE;
     if (request->sound && !model_fetch_sound(model, request->progress, request->progress_data, cancellable, error))
@@ -127,8 +127,8 @@ static gboolean prepare(Nvfp4Job *job, GCancellable *cancellable, GError **error
     job->settings = settings_to_json(request, model, job->run.data, job->run.device->name);
     explain_model(model, request);
     explain_slowness(job);
-    if (job->layout_assumed)
-        request_notify(request, NVFP4_NOTICE_WARNING, "%s", LAYOUT_ASSUMED);
+    if (job->layout_warning)
+        request_notify(request, NVFP4_NOTICE_WARNING, "%s", job->layout_warning);
     report_loading(request, 1);
     return TRUE;
 }

@@ -108,6 +108,19 @@ static void explain_absence(const char *folder, const GPtrArray *names, GError *
              folder);
 }
 
+/* Without an index, only their names tell that some are missing. */
+static gboolean check_all_shards(const char *folder, const GPtrArray *files, GError **error)
+{
+    g_autoptr(GRegex) numbered = g_regex_new("-[0-9]+-of-([0-9]{1,9})\\.", G_REGEX_RAW, 0, NULL);
+    for (guint i = 0; i < files->len; i++) {
+        g_auto(GStrv) parts = g_regex_split(numbered, files->pdata[i], 0);
+        if (g_strv_length(parts) > 1 && g_ascii_strtoull(parts[1], NULL, 10) > files->len)
+            return fail(error, NVFP4_ERROR_BAD_MODEL, "%s holds %s, but only %u of those shards. Download the others.",
+                        folder, (const char *)files->pdata[i], files->len);
+    }
+    return TRUE;
+}
+
 GPtrArray *folder_list_weights(const char *folder, GError **error)
 {
     g_autoptr(GPtrArray) names = list_files(folder, error);
@@ -135,5 +148,5 @@ GPtrArray *folder_list_weights(const char *folder, GError **error)
              folder, (const char *)files->pdata[0], (const char *)files->pdata[1]);
         return NULL;
     }
-    return g_ptr_array_ref(files);
+    return check_all_shards(folder, files, error) ? g_ptr_array_ref(files) : NULL;
 }

@@ -96,8 +96,15 @@ static gboolean bring_snapshots(Snapshot *snapshots, int count, Remote *remote, 
             return FALSE;
         snapshot_list_missing(snapshot, downloads);
     }
-    if (!download_all(remote, downloads, progress, user_data, error))
-        return FALSE;
+    g_autoptr(GError) cause = NULL;
+    if (!download_all(remote, downloads, progress, user_data, &cause)) {
+        gboolean cached = remote->file_is_refused;
+        for (Snapshot *snapshot = snapshots; cached && snapshot < snapshots + count; snapshot++)
+            cached = !snapshot->commit || snapshot_fall_back(snapshot);
+        if (!cached)
+            g_propagate_error(error, g_steal_pointer(&cause));
+        return cached;
+    }
     gboolean may_be_read_only = downloads->len == 0;
     for (Snapshot *snapshot = snapshots; snapshot < snapshots + count; snapshot++)
         if (snapshot->commit && !snapshot_record(snapshot, may_be_read_only ? NULL : error) && !may_be_read_only)

@@ -112,8 +112,10 @@ static char *file_url(const Remote *remote, const char *repository, const char *
 char *remote_file_hash(Remote *remote, const char *repository, const char *commit, const HubFile *file, GError **error)
 {
     g_autofree char *url = file_url(remote, repository, commit, file);
-    if (!ask(remote, &(HttpRequest){HTTP_HEAD, url, .retries = HTTP_RETRIES}, repository, file->path, error))
+    if (!ask(remote, &(HttpRequest){HTTP_HEAD, url, .retries = HTTP_RETRIES}, repository, file->path, error)) {
+        remote->file_is_refused = !g_cancellable_is_cancelled(remote->cancellable);
         return NULL;
+    }
     const char *header = http_header(remote->http, "X-Linked-Etag");
     g_autoptr(GString) etag = g_string_new(header ? header : http_header(remote->http, "ETag"));
     g_string_replace(etag, "W/", "", 1);

@@ -10,7 +10,7 @@ typedef struct {
     const HubEnvironment *environment;
     GCancellable *cancellable;
     Http *http;
-    gboolean revision_is_gone; /* the cause of the last failure */
+    gboolean revision_is_gone, file_is_refused; /* the cause of the last failure */
 } Remote;
 
 void remote_clear(Remote *remote);

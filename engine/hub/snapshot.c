@@ -33,11 +33,10 @@ void snapshot_list_missing(const Snapshot *snapshot, GArray *downloads)
 static gboolean not_cached(const Snapshot *snapshot, const char *what, GError **error)
 {
     g_autofree char *uri = hub_address_to_string(&snapshot->address);
-    return fail(
-        error, NVFP4_ERROR_NOT_FOUND,
-        "The cache in %s lacks %s of %s, and offline or HF_HUB_OFFLINE forbids a download. Turn that off, or run "
-        "nvfp4 fetch first.",
-        snapshot->cache.environment->cache, what, uri);
+    return fail(error, NVFP4_ERROR_NOT_FOUND,
+                "The cache in %s lacks %s of %s, and nothing is downloaded offline (HF_HUB_OFFLINE too) or to inspect. "
+                "Run nvfp4 fetch first.",
+                snapshot->cache.environment->cache, what, uri);
 }
 
 static const HubFile *find_index(const Snapshot *snapshot, const char *folder)
@@ -171,6 +170,13 @@ gboolean snapshot_choose(Snapshot *snapshot, Remote *remote, GError **error)
     snapshot->commit = g_steal_pointer(&commit);
     snapshot->listing = listing;
     return choose_files(snapshot, remote, error);
+}
+
+gboolean snapshot_fall_back(Snapshot *snapshot)
+{
+    gboolean certain;
+    forget_choice(snapshot);
+    return choose_from_cache(snapshot, &certain, NULL);
 }
 
 gboolean snapshot_record(const Snapshot *snapshot, GError **error)

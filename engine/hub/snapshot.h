@@ -23,6 +23,8 @@ typedef struct {
 gboolean snapshot_choose(Snapshot *snapshot, Remote *remote, GError **error);
 /* Appends a Download for each file that the cache lacks. */
 void snapshot_list_missing(const Snapshot *snapshot, GArray *downloads);
+/* Chooses the revision's older commit instead, if the cache has all of that. */
+gboolean snapshot_fall_back(Snapshot *snapshot);
 /* Points the revision at the commit. Call it when all files are in, so that offline use keeps the older until then. */
 gboolean snapshot_record(const Snapshot *snapshot, GError **error);
 void snapshot_clear(Snapshot *snapshot);

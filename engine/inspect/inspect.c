@@ -155,9 +155,9 @@ char *nvfp4_inspect(Nvfp4Context *context, const char *name, const Nvfp4Request 
                     GError **error)
 {
     g_return_val_if_fail(context && name && request, NULL);
-    bool assumed = false;
+    const char *warning = NULL;
     g_autoptr(JsonObject) report = json_object_new();
-    Inspection self = {context, cancellable, {.assumed = &assumed}, .report = report};
+    Inspection self = {context, cancellable, {.warning = &warning}, .report = report};
     g_autofree char *path =
         nvfp4_fetch(name, NVFP4_FETCH_OFFLINE | NVFP4_FETCH_NO_SOUND, NULL, NULL, cancellable, error);
     if (!path || !options_parse_layout(request->options, &self.overrides, error))
@@ -169,8 +169,8 @@ char *nvfp4_inspect(Nvfp4Context *context, const char *name, const Nvfp4Request 
     if (!(is_pipeline(path) ? inspect_pipeline(&self, path, request, error) : try_network(&self, path, error)) ||
         g_cancellable_set_error_if_cancelled(cancellable, error))
         return NULL;
-    if (assumed)
-        json_array_add_string_element(self.warnings, LAYOUT_ASSUMED);
+    if (warning)
+        json_array_add_string_element(self.warnings, warning);
     g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), report);
     return json_to_string(root, TRUE);
 }

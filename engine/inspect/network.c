@@ -11,9 +11,20 @@ void report_text(JsonObject *object, const char *key, const char *text)
 static char *layer_of(const StoredTensor *tensor)
 {
     const char *suffix = strrchr(tensor->name, '.');
-    gboolean is_matrix = tensor->rank == 2 && suffix &&
-                         g_strv_contains((const char *const[]){".weight", ".weight_packed", ".qweight", NULL}, suffix);
+    gboolean is_matrix =
+        tensor->rank == 2 && suffix &&
+        g_strv_contains((const char *const[]){".weight", ".weight_packed", ".qweight", ".packed_weight", NULL}, suffix);
     return is_matrix ? g_strndup(tensor->name, suffix - tensor->name) : NULL;
+}
+
+static gboolean check_complete(const Layouts *layouts, const StoredLayer *layer, const StoredTensor *codes,
+                               GError **error)
+{
+    const char *const needed[] = {layer->scales, layer->global_scale};
+    for (gsize i = 0; i < G_N_ELEMENTS(needed); i++)
+        if (needed[i] && !layer_tensor(layouts, layer, needed[i]))
+            return refuse_tensor(error, codes, "lacks its %s. Check that every shard is there", needed[i] + 1);
+    return TRUE;
 }
 
 static JsonObject *inspect_layer(Layouts *layouts, const char *name, const StoredTensor *codes, GError **problem)
@@ -21,7 +32,8 @@ static JsonObject *inspect_layer(Layouts *layouts, const char *name, const Store
     JsonObject *report = json_object_new();
     StoredLayer layer;
     report_text(report, "name", name);
-    if (!layer_read(layouts, name, &layer, *problem ? NULL : problem)) {
+    GError **error = *problem ? NULL : problem;
+    if (!layer_read(layouts, name, &layer, error) || !check_complete(layouts, &layer, codes, error)) {
         report_text(report, "format", "unreadable");
         return report;
     }

@@ -102,9 +102,13 @@ static gboolean check_not_foreign(const Layouts *layouts, const StoredLayer *lay
     static const struct {
         const char *suffix, *format;
     } signs[] = {
-        {".svdquant_lora_a", "SVDQuant"},    {".weight_quantizer._svdquant_lora_a", "SVDQuant"},
-        {".wscales", "Nunchaku's SVDQuant"}, {".qweight", "GPTQ or AutoAWQ"},
-        {".weight.absmax", "bitsandbytes"},  {".SCB", "bitsandbytes"},
+        {".svdquant_lora_a", "SVDQuant"},
+        {".weight_quantizer._svdquant_lora_a", "SVDQuant"},
+        {".packed_weight", "Mage-Flow's XPO3"},
+        {".wscales", "Nunchaku's SVDQuant"},
+        {".qweight", "GPTQ or AutoAWQ"},
+        {".weight.absmax", "bitsandbytes"},
+        {".SCB", "bitsandbytes"},
         {".weight._data", "Quanto"},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(signs); i++)
@@ -143,6 +147,19 @@ static gboolean find_nvfp4_naming(const Layouts *layouts, StoredLayer *layer)
     return best_count > 0;
 }
 
+/* NULL for a plain cast. A layer with other signs of scaling must have its scale. */
+static const char *fp8_scales(const Layouts *layouts, const StoredLayer *layer)
+{
+    /* An export may keep the state dict's scale too. */
+    const char *present = FIRST_PRESENT(layouts, layer, ".weight_scale", ".scale_weight", ".weight_quantizer._scale");
+    if (present)
+        return present;
+    if (layer_tensor(layouts, layer, ".scale_input") ||
+        g_hash_table_contains(layouts->checkpoint->tensors, "scaled_fp8"))
+        return ".scale_weight";
+    return FIRST_PRESENT(layouts, layer, ".input_scale", ".weight_quantizer._amax") ? ".weight_scale" : NULL;
+}
+
 static gboolean read_undeclared(Layouts *layouts, StoredLayer *layer, GError **error)
 {
     if (!check_not_foreign(layouts, layer, error))
@@ -158,13 +175,24 @@ static gboolean read_undeclared(Layouts *layouts, StoredLayer *layer, GError **e
         return TRUE;
     }
     if (find_encoding(codes, ENCODING_E4M3, ENCODING_E5M2, &layer->weight.encoding)) {
-        /* An export keeps the state dict's scale too. Without any, the file is a plain cast. */
-        layer->scales = FIRST_PRESENT(layouts, layer, ".weight_scale", ".scale_weight", ".weight_quantizer._scale");
+        layer->scales = fp8_scales(layouts, layer);
         layer->format = layer->weight.encoding == ENCODING_E4M3 ? "float8_e4m3fn" : "float8_e5m2";
         return TRUE;
     }
     return refuse_tensor(error, codes, "is %s, and nothing declares its format. Use weights in " SUPPORTED_FORMATS,
                          codes->dtype);
+}
+
+/* They win even over a declaration, which may be wrong. More often they are left over from another model. */
+static void apply_overrides(const LayoutOverrides *overrides, Weight *weight)
+{
+    bool high_first = overrides->nibbles ? overrides->nibbles == NIBBLES_HIGH_FIRST : weight->high_nibble_first;
+    bool swizzled = overrides->scales ? overrides->scales == SCALES_SWIZZLED : weight->swizzled;
+    if (high_first != weight->high_nibble_first || swizzled != weight->swizzled)
+        layout_warn(overrides, "nibble-order or scale-layout contradicts what the checkpoint says of its layout. If "
+                               "the frames are wrong, take them out of options.");
+    weight->high_nibble_first = high_first;
+    weight->swizzled = swizzled;
 }
 
 gboolean layer_read(Layouts *layouts, const char *name, StoredLayer *layer, GError **error)
@@ -177,10 +205,7 @@ gboolean layer_read(Layouts *layouts, const char *name, StoredLayer *layer, GErr
     if (weight->encoding != ENCODING_NVFP4)
         return TRUE;
     layouts->met_nvfp4 = TRUE;
-    if (layouts->overrides.nibbles)
-        weight->high_nibble_first = layouts->overrides.nibbles == NIBBLES_HIGH_FIRST;
-    if (layouts->overrides.scales)
-        weight->swizzled = layouts->overrides.scales == SCALES_SWIZZLED;
+    apply_overrides(&layouts->overrides, weight);
     if (weight->fp4_activations)
         layer->activation_scale = FIRST_PRESENT(layouts, layer, ".input_scale");
     return TRUE;

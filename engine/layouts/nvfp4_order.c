@@ -73,7 +73,9 @@ gboolean nvfp4_settle_order(Layouts *layouts, StoredLayer *layer, GError **error
 {
     const StoredTensor *codes = layer_tensor(layouts, layer, layer->codes);
     const StoredTensor *scales = layer_tensor(layouts, layer, layer->scales);
-    if (!codes || !scales || !g_str_equal(layer->scales, ".weight_scale")) { /* the other names are ModelOpt's alone */
+    /* A missing tensor is the fault to report, and the other names are ModelOpt's alone. */
+    if (!codes || !scales || !layer_tensor(layouts, layer, layer->global_scale) ||
+        !g_str_equal(layer->scales, ".weight_scale")) {
         layer->weight.swizzled = layout_by_shape(codes, scales) == SCALES_SWIZZLED;
         return TRUE;
     }
@@ -81,10 +83,13 @@ gboolean nvfp4_settle_order(Layouts *layouts, StoredLayer *layer, GError **error
     if (!origin)
         return FALSE;
     const LayoutOverrides *overrides = &layouts->overrides;
-    layer->weight.swizzled = origin->scales == SCALES_SWIZZLED;
+    layer->weight.high_nibble_first = !origin->nibbles && overrides->nibbles == NIBBLES_HIGH_FIRST;
+    layer->weight.swizzled = (origin->scales ? (int)origin->scales : overrides->scales) == SCALES_SWIZZLED;
     if (origin->trusted && !overrides->nibbles && !overrides->scales) {
-        if (overrides->assumed)
-            *overrides->assumed = true;
+        layout_warn(overrides,
+                    "The checkpoint does not say how its NVFP4 layers are laid out, so they are read as ModelOpt "
+                    "exports them. To confirm that, set options to nibble-order=low-first,scale-layout=plain. For "
+                    "ComfyUI's layout, set nibble-order=high-first,scale-layout=swizzled.");
         return TRUE;
     }
     if (!origin->nibbles && !overrides->nibbles)

@@ -16,17 +16,7 @@ foreach name : ['cache', 'command', 'names', 'tls', 'transfers']
 endforeach
 
 test('hub-element',
-  executable('test-element', 'test_element.c', '../element/support.c',
-    link_with: hub_server,
-    dependencies: [
-      nvfp4_dep,
-      gst_dep,
-      gst_video_dep,
-      dependency('json-glib-1.0', include_type: 'system'),
-      dependency('dl'),
-      cc.find_library('m', required: false),
-    ],
-  ),
+  executable('test-element', 'test_element.c', link_with: [hub_server, element_support], dependencies: element_test_deps),
   depends: gst_plugin,
   env: test_env,
   protocol: 'tap',

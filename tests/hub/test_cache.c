@@ -101,6 +101,8 @@ static void test_branch_moves(void)
     fetch_ok(REPO);
     server_set_commit(NEWER);
     server_add_text("config.json", "{\"new\": 1}");
+    server_fault("hub HEAD *", 1, (Fault){.reply = "401 No\r\nX-Error-Code: GatedRepo"});
+    g_assert_cmpstr(fetch_ok(REPO), ==, in_home(SNAPSHOT));
     server_fault("hub GET */config.json *", 1, (Fault){.corrupt = TRUE});
     fetch_fails(REPO, NVFP4_ERROR_BAD_MODEL, "*damaged*");
     g_assert_cmpstr(text_of(in_home(REPO_FOLDER "/refs/main")), ==, COMMIT);

@@ -109,6 +109,23 @@ static void test_unsettled(void)
     assert_finds(settled.out, "$.networks[0].layers[*].scale-layout", "[\"swizzled\"]");
 }
 
+static void test_incomplete(void)
+{
+    g_autofree char *folder = copy_model("../layouts/comfy");
+    Safetensors file = safetensors_open(folder, "w.safetensors");
+    json_object_remove_member(file.header, "int4.weight_scale");
+    safetensors_save(&file, folder, "w-00001-of-00002.safetensors");
+    remove_in(folder, "w.safetensors");
+    g_auto(Result) shards = INSPECT(folder);
+    g_assert_cmpint(shards.status, ==, 1);
+    assert_has(shards.errors, "only 1 of those shards");
+
+    g_autofree char *shard = g_build_filename(folder, "w-00001-of-00002.safetensors", NULL);
+    g_auto(Result) layer = INSPECT(shard);
+    g_assert_cmpint(layer.status, ==, 1);
+    assert_has(layer.errors, "int4.weight .* lacks its weight_scale");
+}
+
 static void test_problems(void)
 {
     g_auto(Result) too_large = INSPECT(COSMOS3 "/nano", "--memory-limit=1K");
@@ -139,6 +156,7 @@ int main(int argc, char **argv)
     g_test_add_func("/plan", test_plan);
     g_test_add_func("/single-file", test_single_file);
     g_test_add_func("/unsettled", test_unsettled);
+    g_test_add_func("/incomplete", test_incomplete);
     g_test_add_func("/problems", test_problems);
     return g_test_run();
 }

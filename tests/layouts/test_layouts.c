@@ -21,7 +21,7 @@ typedef struct {
     Checkpoint *checkpoint, *expected;
     Layer layers[MAX_LAYERS];
     guint count;
-    bool assumed;
+    const char *warning;
     GError *error;
 } Loaded;
 
@@ -52,7 +52,7 @@ static Loaded *load(const char *folder, LayoutOverrides overrides, Use use)
 
     Binder binder = binder_start(loaded->checkpoint);
     binder.layouts.overrides = overrides;
-    binder.layouts.overrides.assumed = &loaded->assumed;
+    binder.layouts.overrides.warning = &loaded->warning;
     GArray *tensors = ((TensorFile *)loaded->expected->files->pdata[0])->tensors;
     for (guint i = 0; i < tensors->len; i++) {
         const StoredTensor *tensor = &g_array_index(tensors, StoredTensor, i);
@@ -130,6 +130,7 @@ static void assert_fails(const char *folder, LayoutOverrides overrides, const ch
 {
     g_autoptr(Loaded) loaded = load(folder, overrides, AS_LINEARS);
     g_assert_nonnull(loaded->error);
+    g_assert_null(strchr(loaded->error->message, '\033'));
     if (!g_pattern_match_simple(pattern, loaded->error->message))
         g_error("\"%s\" does not match \"%s\"", loaded->error->message, pattern);
 }
@@ -141,7 +142,7 @@ static void test_settled(gconstpointer name)
     g_autofree char *folder = g_strconcat(LAYOUTS, name, NULL);
     g_autoptr(Loaded) loaded = load(folder, NONE, AS_LINEARS);
     assert_matches(loaded, AS_LINEARS);
-    g_assert_false(loaded->assumed);
+    g_assert_null(loaded->warning);
 }
 
 static void test_tables(void)
@@ -172,9 +173,11 @@ static void test_unsettled(void)
 
     g_autoptr(Loaded) export = load(swizzled, (LayoutOverrides){.scales = SCALES_SWIZZLED}, AS_LINEARS);
     assert_matches(export, AS_LINEARS);
+    g_assert_null(export->warning);
     for (int nibbles = NIBBLES_LOW_FIRST; nibbles <= NIBBLES_HIGH_FIRST; nibbles++)
         for (int scales = SCALES_PLAIN; scales <= SCALES_SWIZZLED; scales++) {
             g_autoptr(Loaded) loaded = load(undeclared, (LayoutOverrides){nibbles, .scales = scales}, AS_LINEARS);
+            g_assert_null(loaded->warning);
             if (nibbles == NIBBLES_HIGH_FIRST && scales == SCALES_SWIZZLED)
                 assert_matches(loaded, AS_LINEARS);
             else
@@ -191,14 +194,16 @@ static void test_assumed(void)
     write_in(awkward, "config.json", "{}", -1);
     g_autoptr(Loaded) trusted = load(whole, NONE, AS_LINEARS), by_shape = load(awkward, NONE, AS_LINEARS);
     assert_matches(trusted, AS_LINEARS);
-    g_assert_true(trusted->assumed);
+    g_assert_true(g_str_has_prefix(trusted->warning, "The checkpoint does not say"));
     assert_matches(by_shape, AS_LINEARS);
-    g_assert_false(by_shape->assumed);
+    g_assert_null(by_shape->warning);
 }
 
 static void test_needless_override(void)
 {
     assert_fails(LAYOUTS "comfy-legacy", (LayoutOverrides){.scales = SCALES_PLAIN}, "*has no NVFP4 layer*options*");
+    g_autoptr(Loaded) contradicted = load(LAYOUTS "comfy", (LayoutOverrides){.nibbles = NIBBLES_LOW_FIRST}, AS_LINEARS);
+    g_assert_nonnull(strstr(contradicted->warning, "contradicts"));
 }
 
 /* Appends the bytes, so a tensor of that name is replaced. */
@@ -244,6 +249,9 @@ static void test_bad_tensors(void)
     } cases[] = {
         {{"int4.comfy_quant"}, .pattern = "*int4.weight *is I8, and nothing declares its format*"},
         {{"int4.weight_scale"}, .pattern = "*int4.weight_scale is missing*"},
+        {{"e4m3.comfy_quant", "e4m3.weight_scale"}, .pattern = "*e4m3.weight_scale is missing*"},
+        {{"nvfp4.comfy_quant", "nvfp4.weight_scale_2"}, .pattern = "*nvfp4.weight_scale_2 is missing*"},
+        {{0}, "stray\033[2J", "F32", "1", 4, "Tensor stray?[2J in*has no place*"},
         {{"padded.comfy_quant"}, .pattern = "*padded.weight *does not say*nibble-order*"},
         {{0}, "int4.weight_scale", "F32", "4", 16, "*int4.weight_scale*[4], but should have [5]*"},
         {{0}, "padded.weight_scale", "F8_E4M3", "144, 5", 720, "*[144, 5], but should have [256, 8]*"},

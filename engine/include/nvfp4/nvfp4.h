@@ -69,11 +69,12 @@ typedef struct {
     int max_frames;
     guint roles;                      /* bit 1 << role for each kind of input that the model takes */
     const char *const *control_kinds; /* such as "edge"; ends with NULL */
-    int init_frames; /* how many frames of an init video a clip starts with */
+    int init_frames;                  /* how many frames of an init video a clip starts with */
     int sound_rate, sound_channels;   /* 0 if the model makes no sound */
 } Nvfp4Description;
 
-/* `name` is a folder, or "demo". NULL means $NVFP4_MODEL, or else the bundled demo. Touches no file. */
+/* `name` is a folder, "demo", or a name as in hub.h. NULL means $NVFP4_MODEL, or else the bundled demo. Touches no
+ * file. */
 NVFP4_API Nvfp4Model *nvfp4_model_new(Nvfp4Context *context, const char *name);
 NVFP4_API Nvfp4Model *nvfp4_model_ref(Nvfp4Model *model);
 NVFP4_API void nvfp4_model_unref(Nvfp4Model *model);
