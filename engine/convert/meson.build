@@ -17,7 +17,7 @@ engine_deps += declare_dependency(link_with: static_library('quantize',
   '../../kernels/quantize/convrot.c',
   '../../kernels/quantize/nvfp4.c',
   '../../kernels/quantize/quantize.c',
-  c_args: ['-ffp-contract=off', '-fno-trapping-math'],
-  # Vectorizing them with sanitizers takes the compiler minutes.
+  c_args: ['-ffp-contract=off', '-fno-trapping-math', '-g1'],
+  # With full debug information or sanitizers, vectorizing them takes the compiler minutes.
   kwargs: kernels_args + (get_option('b_sanitize') == 'none' ? {} : {'override_options': ['optimization=1']}),
 ))
