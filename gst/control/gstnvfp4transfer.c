@@ -18,9 +18,9 @@
 
 /*     sink -> [scaler -> scaled -> filter] -> generator -> sized -> src
  *
- * The part in brackets exists while a control is being derived. Edges must be found at the size of the clip, which
- * depends on the model, on downstream and on the input's orientation. So the sink pad has no target, and only gathers
- * events, until the first frame comes. */
+ * The part in brackets is made at each start, and is a plain passage for a ready-made control. Edges must be found at
+ * the size of the clip, which depends on the model, on downstream and on the input's orientation. So the sink pad has
+ * no target, and only gathers events, until the first frame comes. */
 
 #include "gstnvfp4transfer.h"
 
@@ -61,7 +61,7 @@ struct _GstNvfp4Transfer {
     gboolean connected; /* under the sink pad's stream lock */
 
     GstPad *sink, *control_pad;
-    GstElement *scaler, *scaled, *filter, *generator, *sized;
+    GstElement *entry, *scaled, *filter, *generator, *sized;
 };
 
 static GstStaticPadTemplate sink_template =
@@ -220,12 +220,11 @@ static gboolean connect_input(GstNvfp4Transfer *self)
         return FALSE;
     if (caps && gst_video_info_from_caps(&video, caps)) {
         choose_size(self, video);
-        if (self->scaler)
+        if (self->filter)
             warn_of_losses(self, &video);
     }
 
-    g_autoptr(GstPad) target =
-        self->scaler ? gst_element_get_static_pad(self->scaler, "sink") : gst_object_ref(self->control_pad);
+    g_autoptr(GstPad) target = gst_element_get_static_pad(self->entry, "sink");
     self->connected = TRUE;
     return gst_ghost_pad_set_target(GST_GHOST_PAD(self->sink), target);
 }
@@ -268,7 +267,7 @@ static void disconnect_input(GstNvfp4Transfer *self)
 {
     gst_ghost_pad_set_target(GST_GHOST_PAD(self->sink), NULL);
     self->connected = FALSE;
-    remove_child(self, &self->scaler);
+    remove_child(self, &self->entry);
     remove_child(self, &self->scaled);
     remove_child(self, &self->filter);
     g_object_set(self->sized, "caps", NULL, NULL);
@@ -290,12 +289,21 @@ static gboolean add_filter(GstNvfp4Transfer *self, GType type)
     gst_util_set_object_arg(G_OBJECT(scaler), "method", "bilinear2");
     g_object_get(self->generator, "threads", &threads, NULL);
 
-    self->scaler = add_child(self, scaler);
+    self->entry = add_child(self, scaler);
     self->scaled = add_child(self, gst_element_factory_make("capsfilter", "scaled"));
     self->filter = add_child(self, g_object_new(type, "name", "filter", "preset", self->running.preset, "threads",
                                                 threads, "qos", FALSE, NULL));
-    return gst_element_link_many(self->scaler, self->scaled, self->filter, NULL) &&
+    return gst_element_link_many(self->entry, self->scaled, self->filter, NULL) &&
            gst_element_link_pads(self->filter, "src", self->generator, GST_PAD_NAME(self->control_pad));
+}
+
+/* The generator's pad must be linked from the start, however late the first frame is. */
+static gboolean add_passage(GstNvfp4Transfer *self)
+{
+    if (self->running.preset != NVFP4_FILTER_MEDIUM)
+        return refuse(self, "control-preset has no effect on a ready-made control. Leave it out.");
+    self->entry = add_child(self, gst_element_factory_make("identity", "passage"));
+    return gst_element_link_pads(self->entry, "src", self->generator, GST_PAD_NAME(self->control_pad));
 }
 
 static gboolean gst_nvfp4_transfer_start(GstNvfp4Transfer *self)
@@ -308,8 +316,7 @@ static gboolean gst_nvfp4_transfer_start(GstNvfp4Transfer *self)
     g_object_set(self->control_pad, "kind", kind, NULL);
 
     if (self->running.ready_made)
-        return self->running.preset == NVFP4_FILTER_MEDIUM ||
-               refuse(self, "control-preset has no effect on a ready-made control. Leave it out.");
+        return add_passage(self);
     switch (self->running.kind) {
     case KIND_EDGE:
         return add_filter(self, GST_TYPE_NVFP4_EDGE);

@@ -38,6 +38,17 @@ static void test_ready_made(void)
                 VIDEO " ! gen.control_0 " GENERATOR " control_0::kind=wsm", TRUE);
 }
 
+/* The generator waits for ever on a linked pad, but gives up on an unlinked one. */
+static void test_late_input(void)
+{
+    g_autoptr(Run) run = run_new("appsrc ! " TRANSFER " ready-made=true ! " SINK);
+    g_autoptr(GstElement) generator = gst_bin_get_by_name(GST_BIN(run->gen), "generator");
+    g_autoptr(GstPad) pad = gst_element_get_static_pad(generator, "control_0");
+
+    run_set_state(run, GST_STATE_PAUSED);
+    g_assert_true(gst_pad_is_linked(pad));
+}
+
 static void test_scales_before_deriving(void)
 {
     assert_same(SOURCE ",width=320,height=240 ! " TRANSFER " ! video/x-raw,width=64,height=48 ! identity",
@@ -201,6 +212,7 @@ int main(int argc, char **argv)
     init_tests(&argc, &argv);
     g_test_add_func("/transfer/equals-its-parts", test_equals_its_parts);
     g_test_add_func("/transfer/ready-made", test_ready_made);
+    g_test_add_func("/transfer/late-input", test_late_input);
     g_test_add_func("/transfer/scales-before-deriving", test_scales_before_deriving);
     g_test_add_func("/transfer/sizes", test_sizes);
     g_test_add_func("/transfer/times", test_times);
