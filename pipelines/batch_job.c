@@ -46,6 +46,18 @@ static GstElement *child(GstElement *pipeline, const char *name)
     return element;
 }
 
+/* Only jpegparse reads a photo's orientation, and decodebin does not use it unasked. */
+static void enlist_jpegparse(const char *path)
+{
+    g_autoptr(GstElementFactory) parser = gst_element_factory_find("jpegparse");
+
+    if (parser)
+        gst_plugin_feature_set_rank(GST_PLUGIN_FEATURE(parser), GST_RANK_PRIMARY);
+    else if (g_regex_match_simple("\\.jpe?g$", path, G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        g_printerr("%s: warning: without jpegparse, its orientation is ignored. Install gstreamer1.0-plugins-bad.\n",
+                   path);
+}
+
 /* All but the generator. The job's text goes into properties, and never into the description. */
 static GstElement *make_pipeline(const Job *job, const char *part, GError **error)
 {
@@ -158,6 +170,8 @@ gboolean run_job(Runner *runner, const Job *job, GError **error)
     if (!pipeline)
         return FALSE;
 
+    if (source_of(job))
+        enlist_jpegparse(source_of(job));
     configure_generator(runner, job);
     gst_element_set_context(pipeline, runner->context);
     gboolean done = attach(runner->generator, pipeline, job, error) && play(pipeline, job, error);

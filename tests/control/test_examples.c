@@ -8,7 +8,7 @@
 /* With these, a clip takes milliseconds. */
 #define QUICK ("model=" NANO), "num-frames=5", "steps=2"
 #define QUICK_CAPS "CAPS=width=64,height=48"
-#define OUTPUT "-" AWKWARD ".mp4"
+#define OUTPUT ("-" AWKWARD ".mp4")
 
 static void assert_made(const char *path, const char *prompt, int frames)
 {
@@ -41,7 +41,7 @@ static gboolean skip_demo(void)
 static void test_text_to_video(void)
 {
     enter_scratch();
-    assert_program(0, "Wrote " OUTPUT, ARGS(QUICK_CAPS, "text-to-video", AWKWARD, OUTPUT, QUICK));
+    assert_program(0, "Wrote -" AWKWARD, ARGS(QUICK_CAPS, "text-to-video", AWKWARD, OUTPUT, QUICK));
     assert_made(OUTPUT, AWKWARD, 5);
 
     write_text("out.mp4", "earlier");
@@ -269,7 +269,7 @@ static void test_takes(void)
     if (skip_demo())
         return;
     enter_scratch();
-    assert_program(0, "seed-8.mp4", ARGS("takes.py", "a blue square moving up " AWKWARD, AWKWARD, "7", "8"));
+    assert_program(0, "seed-8.mp4", ARGS("takes.py", ("a blue square moving up " AWKWARD), AWKWARD, "7", "8"));
     assert_made(AWKWARD "/seed-7.mp4", "a blue square moving up " AWKWARD, 33);
     g_autoptr(Clip) clip = clip_read(AWKWARD "/seed-8.mp4");
     assert_shows(clip, "blue square up");
