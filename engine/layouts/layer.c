@@ -154,8 +154,7 @@ static const char *fp8_scales(const Layouts *layouts, const StoredLayer *layer)
     const char *present = FIRST_PRESENT(layouts, layer, ".weight_scale", ".scale_weight", ".weight_quantizer._scale");
     if (present)
         return present;
-    if (layer_tensor(layouts, layer, ".scale_input") ||
-        g_hash_table_contains(layouts->checkpoint->tensors, "scaled_fp8"))
+    if (layer_tensor(layouts, layer, ".scale_input"))
         return ".scale_weight";
     return FIRST_PRESENT(layouts, layer, ".input_scale", ".weight_quantizer._amax") ? ".weight_scale" : NULL;
 }
