@@ -86,14 +86,13 @@ static gboolean plan_memory(Nvfp4Job *job, guint64 limit, GCancellable *cancella
     Nvfp4Context *context = job->model->context;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&context->planning);
     guint64 host_free = context_free_memory(context);
-    job->host_memory = job->request->held_memory + job->model->family->host_memory(job->run.data);
-    guint64 held = held_on_device(job), available = device_free_memory(context, job->run.device);
-    context->reserved += job->host_memory;
-    if (job->host_memory > host_free)
-        return refuse_memory(job, "the host", job->host_memory, job->host_memory, G_MAXUINT64, host_free, error);
-    if (job->run.device->upload) /* which may share the host's memory */
-        available = device_free_memory(context, job->run.device);
+    guint64 pictures = job->request->held_memory + job->model->family->host_memory(job->run.data);
+    if (pictures > host_free)
+        return refuse_memory(job, "the host", pictures, pictures, G_MAXUINT64, host_free, error);
+    job->host_memory = pictures;
+    context->reserved += pictures; /* before the device is asked, since it may share the host's memory */
 
+    guint64 held = held_on_device(job), available = held ? host_free : device_free_memory(context, job->run.device);
     guint64 allowed = MIN(limit, available);
     if (!run_plan(&job->run, allowed - MIN(allowed, held), &job->plan, cancellable, error))
         return FALSE;

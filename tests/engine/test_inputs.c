@@ -399,6 +399,22 @@ static void test_chain(void)
     g_assert_true(same_frames(run_ok(ROBOT, by_hand, FALSE), continued));
 }
 
+/* But for the fades at its ends, a chained clip has the sound that follows the frames which it does not repeat. */
+static void test_chained_sound(void)
+{
+    enum { PER_FRAME = 2 * 2000, FADE = 2 * 240, BETWEEN_FADES = 4 * PER_FRAME - 2 * FADE };
+    g_autoptr(Nvfp4Chain) chain = nvfp4_chain_new();
+    Nvfp4Request *request = request_for(5, NULL), *by_hand = request_for(9, NULL);
+    nvfp4_request_set_chain(request, chain);
+    Source *ending = new_source(5, 0);
+    ending->pixels = run_ok(ROBOT, request, FALSE)->frames->data;
+    add_source(by_hand, NVFP4_ROLE_INIT, ending);
+    nvfp4_request_set_frames(request, 4);
+    const float *got = (float *)run_ok(ROBOT, request, TRUE)->sound->data;
+    const float *want = (float *)run_ok(ROBOT, by_hand, TRUE)->sound->data + 5L * PER_FRAME;
+    g_assert_cmpmem(got + FADE, BETWEEN_FADES * sizeof(float), want + FADE, BETWEEN_FADES * sizeof(float));
+}
+
 static void test_chain_of_unlike_clips(void)
 {
     static const struct {
@@ -628,6 +644,7 @@ int main(int argc, char **argv)
     g_test_add_func("/windows/long-clips", test_long_clips);
     g_test_add_func("/windows/actions", test_actions_by_windows);
     g_test_add_func("/chain/continues", test_chain);
+    g_test_add_func("/chain/sound", test_chained_sound);
     g_test_add_func("/chain/unlike-clips", test_chain_of_unlike_clips);
     g_test_add_func("/sound/keeps-pace", test_sound_keeps_pace);
     g_test_add_func("/previews/harmless", test_previews_are_harmless);
