@@ -26,7 +26,7 @@ typedef struct {
 } Result;
 
 /* Runs the request in a context of its own. The result lasts until the test ends. */
-Result *run_request(const char *model, Nvfp4Request *request, gboolean sound);
+Result *run_request(const char *name, Nvfp4Request *request, gboolean sound);
 /* Likewise, but it must succeed. */
 Result *run_ok(const char *model, Nvfp4Request *request, gboolean sound);
 void assert_matches_glob(const char *text, const char *pattern);
