@@ -163,6 +163,11 @@ guint64 nvfp4_job_get_seed(const Nvfp4Job *job)
     return job->request->seed;
 }
 
+guint nvfp4_job_get_frames(const Nvfp4Job *job)
+{
+    return job->request->frames;
+}
+
 const char *nvfp4_job_get_settings(const Nvfp4Job *job)
 {
     return job->settings;

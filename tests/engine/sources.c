@@ -75,9 +75,11 @@ Result *run_request(const char *name, Nvfp4Request *request, gboolean sound)
     g_autoptr(Nvfp4Context) context = nvfp4_context_new();
     g_autoptr(Nvfp4Model) model = nvfp4_model_new(context, name);
     g_autoptr(Nvfp4Job) job = nvfp4_job_new(model, request, NULL, &result->error);
-    if (job)
-        nvfp4_job_generate(job, NULL, &result->error);
-    for (int i = 0; job && i < 3; i++) {
+    if (!job)
+        return result;
+    result->promised_frames = nvfp4_job_get_frames(job);
+    nvfp4_job_generate(job, NULL, &result->error);
+    for (int i = 0; i < 3; i++) {
         result->planned[i] = nvfp4_job_get_planned_memory(job, NVFP4_PHASE_ENCODE + i);
         result->measured[i] = nvfp4_job_get_measured_memory(job, NVFP4_PHASE_ENCODE + i);
     }

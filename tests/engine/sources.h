@@ -22,6 +22,7 @@ typedef struct {
     GArray *sound; /* interleaved floats */
     GString *warnings;
     GError *error;
+    guint promised_frames;
     guint64 planned[3], measured[3]; /* from NVFP4_PHASE_ENCODE on */
 } Result;
 

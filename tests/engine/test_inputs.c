@@ -415,6 +415,22 @@ static void test_chained_sound(void)
     g_assert_cmpmem(got + FADE, BETWEEN_FADES * sizeof(float), want + FADE, BETWEEN_FADES * sizeof(float));
 }
 
+/* Only a pull for the next window finds that this control has ended. */
+static void test_chain_after_whole_window(void)
+{
+    const Result *next[2];
+    for (int known = 0; known < 2; known++) {
+        g_autoptr(Nvfp4Chain) chain = nvfp4_chain_new();
+        Nvfp4Request *controlled = tiny_request(known ? 9 : 0, "window=9"), *plain = tiny_request(4, NULL);
+        add_control(controlled, "edge", new_source(9, 0));
+        nvfp4_request_set_chain(controlled, chain);
+        nvfp4_request_set_chain(plain, chain);
+        g_assert_cmpuint(run_ok(ROBOT, controlled, FALSE)->promised_frames, ==, known ? 9 : 0);
+        next[known] = run_ok(ROBOT, plain, FALSE);
+    }
+    g_assert_true(same_frames(next[0], next[1]));
+}
+
 static void test_chain_of_unlike_clips(void)
 {
     static const struct {
@@ -616,10 +632,16 @@ static void test_actions_by_windows(void)
     for (int i = 0; i < 2; i++) {
         results[i] = run_ok(ROBOT, action_request(folder, files[i], "action-domain=PushT,window=5"), FALSE);
         g_assert_cmpuint(results[i]->frames->len, ==, 7 * (gsize)TINY_FRAME);
+        g_assert_cmpuint(results[i]->promised_frames, ==, 7);
+        g_assert_cmpstr(results[i]->warnings->str, ==, "");
         assert_as_planned(results[i]);
     }
     g_assert_cmpmem(results[0]->frames->data, 5 * (gsize)TINY_FRAME, results[1]->frames->data, 5 * (gsize)TINY_FRAME);
     g_assert_false(same_frames(results[0], results[1]));
+
+    Nvfp4Request *request = action_request(folder, files[0], "action-domain=pusht");
+    nvfp4_request_set_frames(request, 2);
+    assert_matches_glob(run_ok(ROBOT, request, FALSE)->warnings->str, "The 6 actions make 7 frames*left out*");
 }
 
 int main(int argc, char **argv)
@@ -645,6 +667,7 @@ int main(int argc, char **argv)
     g_test_add_func("/windows/actions", test_actions_by_windows);
     g_test_add_func("/chain/continues", test_chain);
     g_test_add_func("/chain/sound", test_chained_sound);
+    g_test_add_func("/chain/after-whole-window", test_chain_after_whole_window);
     g_test_add_func("/chain/unlike-clips", test_chain_of_unlike_clips);
     g_test_add_func("/sound/keeps-pace", test_sound_keeps_pace);
     g_test_add_func("/previews/harmless", test_previews_are_harmless);

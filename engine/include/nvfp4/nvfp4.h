@@ -171,7 +171,8 @@ NVFP4_API void nvfp4_request_set_notice_func(Nvfp4Request *request, Nvfp4NoticeF
 NVFP4_API void nvfp4_request_set_held_memory(Nvfp4Request *request, guint64 bytes);
 
 /* Inputs. nvfp4_job_generate() pulls their pictures one at a time, and only as many as it needs, so an input may be
- * endless. It pulls a whole window of each control, in step with the others, before it makes that window's frames.
+ * endless. It pulls a whole window of the controls before it makes that window's frames: picture i of each, in no
+ * fixed order, before picture i + 1 of any.
  *
  * With a control, frames=0 means as many frames as the control has. If a control ends before the others, or before the
  * frames that were asked for, the clip ends with it and there is a warning. An input without any picture is an error.
@@ -267,6 +268,8 @@ NVFP4_API Nvfp4Job *nvfp4_job_new(Nvfp4Model *model, const Nvfp4Request *request
                                   GError **error);
 NVFP4_API void nvfp4_job_free(Nvfp4Job *job);
 NVFP4_API guint64 nvfp4_job_get_seed(const Nvfp4Job *job);
+/* How many frames will come out, unless a control ends before that. 0 if only its end decides. */
+NVFP4_API guint nvfp4_job_get_frames(const Nvfp4Job *job);
 /* A JSON object of everything that decides the frames, with defaults filled in. It lives as long as the job. */
 NVFP4_API const char *nvfp4_job_get_settings(const Nvfp4Job *job);
 /* Peak bytes of weights and working memory in a phase: as planned, and as counted by the last generate call. */

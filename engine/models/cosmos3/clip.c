@@ -94,8 +94,13 @@ static gboolean take_actions(Clip *clip, Nvfp4Request *request, const ActionOpti
                       clip->control_count ? "control" : "distilled model");
     if ((!clip->init && !clip->previous.pixels) || request->task == NVFP4_TASK_CONTINUE)
         return REFUSE("Actions start from one picture. Give it as the init input, and leave task unset.");
+    guint frames = clip->actions.count + (clip->init != NULL);
     if (request->defaulted.frames)
-        request->frames = clip->actions.count + (clip->init != NULL);
+        request->frames = frames;
+    if (request->frames != frames)
+        request_notify(request, NVFP4_NOTICE_WARNING, "The %d actions make %u frames, so with num-frames=%u, %s.",
+                       clip->actions.count, frames, request->frames,
+                       request->frames < frames ? "the last ones are left out" : "the last one is repeated");
     if (request->defaulted.steps)
         request->steps = 30;
     if (request->defaulted.guidance)

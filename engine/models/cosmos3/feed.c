@@ -216,9 +216,6 @@ gboolean feed_next_window(Exec *exec, Feed *feed)
     *window = (Window){window->index + 1, clip->windows.pictures, .first_frame = window->first_frame + window->frames};
     if (window->index > 0) {
         window->given = window->repeated = clip->windows.overlap;
-        if (!exec->dry)
-            memmove(lead_at(feed, 0), lead_at(feed, feed->lead_count - window->given),
-                    window->given * picture_size(clip) * sizeof(float));
     } else if (clip->init) {
         window->given = pull_init(exec, feed);
     } else {
@@ -229,7 +226,12 @@ gboolean feed_next_window(Exec *exec, Feed *feed)
     window->last = window->frames == left;
     if (clip->control_count && exec_running(exec))
         fill_controls(exec, feed);
-    return window->frames > 0 && exec_ok(exec);
+    if (!window->frames) /* the last window's ending stays whole, for the chain */
+        return FALSE;
+    if (window->index > 0 && exec_running(exec))
+        memmove(lead_at(feed, 0), lead_at(feed, feed->lead_count - window->given),
+                window->given * picture_size(clip) * sizeof(float));
+    return exec_ok(exec);
 }
 
 /* As torch pads: by reflection if the picture is large enough for that, and otherwise with its last pixel. */
