@@ -273,7 +273,8 @@ static void test_pipeline(Case *c, G_GNUC_UNUSED gconstpointer name)
     double bf16_db = real(c, "bf16_frames_db");
     nvfp4_request_set_precision(request, NVFP4_PRECISION_EXACT);
     const Result *result = run_ok(c->folder, request, has(c, "sound"));
-    g_assert_cmpfloat(compare_frames(c, result), >=, on_cpu() ? 50 : bf16_db - 6);
+    /* Stricter than elsewhere, since a window that is padded with the wrong pictures still reaches 50 to 67 dB. */
+    g_assert_cmpfloat(compare_frames(c, result), >=, on_cpu() ? 70 : bf16_db - 6);
     if (number(c, "frames") || !has(c, "pass/controls"))
         assert_as_planned(result);
     if (has(c, "sound")) {
