@@ -1,4 +1,4 @@
-test('control-filters', executable('test-filters', 'test_filters.c', dependencies: engine_internal_dep),
+test('control-filters', executable('test-filters', 'test_filters.c', dependencies: engine_test_dep),
   env: test_env,
   protocol: 'tap',
   suite: 'control',

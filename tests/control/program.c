@@ -4,6 +4,16 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+gboolean skip_if_sanitized(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    g_test_skip("too slow");
+    return TRUE;
+#else
+    return FALSE;
+#endif
+}
+
 void enter_scratch(void)
 {
     g_autofree char *folder = scratch_path("");

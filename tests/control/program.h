@@ -10,6 +10,9 @@
 /* Everything that a shell or a launch line would take for syntax. */
 #define AWKWARD "it's \"é\" ! $HOME `id` (a=b, %s; *) \\"
 
+/* For the tests that make many clips, or clips of the demo. Returns whether it has skipped the test. */
+gboolean skip_if_sanitized(void);
+
 /* Makes a new folder the current one. */
 void enter_scratch(void);
 void write_text(const char *path, const char *text);

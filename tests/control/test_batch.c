@@ -87,6 +87,8 @@ static void test_text_stays_text(void)
 
 static void test_as_users_save(void)
 {
+    if (skip_if_sanitized())
+        return;
     enter_scratch();
     write_text("jobs.jsonl", "{\"output\": \"clean.mp4\", \"prompt\": \"a cat\"}\r{\"output\": \"cr.mp4\"}\r");
     assert_program(0, "2 made", ARGS(BATCH, "seed=1"));
@@ -224,6 +226,8 @@ static int count_complete(void)
 
 static void test_killed_at_random(void)
 {
+    if (skip_if_sanitized())
+        return;
     g_autoptr(GString) list = g_string_new(NULL);
     int kills = 0;
 

@@ -27,17 +27,6 @@ static void assert_kept(const char *path)
     g_assert_false(exists(part));
 }
 
-/* Under the sanitizers, a clip of the demo takes longer than all the rest together. */
-static gboolean skip_demo(void)
-{
-#ifdef __SANITIZE_ADDRESS__
-    g_test_skip("too slow");
-    return TRUE;
-#else
-    return FALSE;
-#endif
-}
-
 static void test_text_to_video(void)
 {
     enter_scratch();
@@ -134,7 +123,7 @@ static double least_overlap(const Clip *clip, const char *shape)
 /* The prompt names only the colour. By itself, the demo would draw a circle that moves right. */
 static void test_restyle(gconstpointer words)
 {
-    if (skip_demo())
+    if (skip_if_sanitized())
         return;
     g_auto(GStrv) expected = g_strsplit(words, " ", -1);
     g_autofree char *prompt = g_strconcat(expected[0], " " AWKWARD, NULL);
@@ -151,7 +140,7 @@ static void test_restyle(gconstpointer words)
 
 static void test_chain(void)
 {
-    if (skip_demo())
+    if (skip_if_sanitized())
         return;
     enter_scratch();
     assert_program(0, "Wrote", ARGS("chain", "a red triangle moving up " AWKWARD, "cyan " AWKWARD, OUTPUT, "seed=1"));
@@ -217,7 +206,7 @@ static void type(GSubprocess *program, const char *line)
 
 static void test_live(void)
 {
-    if (skip_demo())
+    if (skip_if_sanitized())
         return;
     enter_scratch();
     g_assert_no_errno(mkfifo("screen", 0600));
@@ -239,7 +228,7 @@ static void test_live(void)
 
 static void test_progress(void)
 {
-    if (skip_demo())
+    if (skip_if_sanitized())
         return;
     enter_scratch();
     assert_program(0, "denoise  [###############               ]  50%",
@@ -266,7 +255,7 @@ static void test_progress_stopped(void)
 
 static void test_takes(void)
 {
-    if (skip_demo())
+    if (skip_if_sanitized())
         return;
     enter_scratch();
     assert_program(0, "seed-8.mp4", ARGS("takes.py", ("a blue square moving up " AWKWARD), AWKWARD, "7", "8"));

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "control/filter.h"
+#include "support.h"
 
 #define FOLDER FIXTURES "/control"
 
@@ -195,7 +196,9 @@ static void add_pictures(void)
         g_autofree char *name = g_strndup(file, strcspn(file, "."));
         g_autofree char *edge = g_strconcat("/edge/", name, NULL), *blur = g_strconcat("/blur/", name, NULL);
         g_test_add_data_func_full(edge, g_strdup(name), test_edge, g_free);
-        g_test_add_data_func_full(blur, g_strdup(name), test_blur, g_free);
+        /* The small pictures have the awkward sizes, which are what the sanitizers are for. */
+        if (!test_sanitized() || g_str_has_prefix(name, "noise") || g_str_has_prefix(name, "extremes"))
+            g_test_add_data_func_full(blur, g_strdup(name), test_blur, g_free);
     }
 }
 

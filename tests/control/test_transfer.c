@@ -18,6 +18,8 @@ static void assert_same(const char *with_bin, const char *by_hand, gboolean same
 
 static void test_equals_its_parts(void)
 {
+    if (skip_if_sanitized())
+        return;
     assert_same(VIDEO " ! " TRANSFER, VIDEO " ! nvfp4edge ! gen.control_0 " GENERATOR, TRUE);
     assert_same(VIDEO " ! " TRANSFER " control=blur control-preset=low control-weight=0.5 guidance=2",
                 VIDEO " ! nvfp4blur preset=low ! gen.control_0 " GENERATOR " control_0::weight=0.5 guidance=2", TRUE);
@@ -60,6 +62,8 @@ static void test_scales_before_deriving(void)
 /* The demo is made for 128x128, and its sides are multiples of 16. */
 static void test_sizes(void)
 {
+    if (skip_if_sanitized())
+        return;
     static const struct {
         const char *input, *settings;
         int width, height;
