@@ -154,7 +154,7 @@ static void test_shot_list(void)
 {
     enter_scratch();
     write_text(AWKWARD ".txt", "\xef\xbb\xbf" AWKWARD "\r\n\r\na cat\r\na dog");
-    assert_program(0, "Wrote", ARGS(QUICK_CAPS, "shot-list", AWKWARD ".txt", OUTPUT, QUICK));
+    assert_program(0, "Wrote", ARGS(QUICK_CAPS, "shot-list", (AWKWARD ".txt"), OUTPUT, QUICK));
     g_autoptr(Clip) lines = clip_read(OUTPUT);
     g_assert_cmpint(lines->frames, ==, 3 * 5);
 
