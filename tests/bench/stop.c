@@ -67,8 +67,10 @@ int main(int argc, char **argv)
         double seconds = g_random_double() * g_ascii_strtod(argv[2], NULL);
         double taken = time_stop((const char **)argv + 3, seconds, run % 2 == 1);
 
-        if (taken >= 0)
-            g_array_append_val(run % 2 ? to_eos : to_null, taken);
+        if (taken < 0)
+            continue;
+        g_print("%s after %.3f s took %.1f ms\n", run % 2 ? "EOS" : "NULL", seconds, taken);
+        g_array_append_val(run % 2 ? to_eos : to_null, taken);
     }
     summarize("NULL", to_null);
     summarize("EOS", to_eos);
