@@ -1,5 +1,6 @@
 #include "gstnvfp4clip.h"
 
+#include <json-glib/json-glib.h>
 #include <nvfp4/hub.h>
 
 #include "gstnvfp4pool.h"
@@ -10,7 +11,7 @@ typedef struct {
     const GstNvfp4Clip *clip;
     GstNvfp4Streams *streams;
     GstNvfp4Outcome outcome;
-    guint frames;        /* that are asked for; 0 is as many as the control has */
+    guint frames;        /* that are asked for; 0 leaves it to the engine */
     GstNvfp4Reel *reel;  /* gathers a live clip */
     GstVideoFrame lent;  /* mapped while its buffer is not NULL */
     GError *frame_error; /* why we refused the engine a frame */
@@ -171,7 +172,8 @@ static guint count_frames(Attempt *attempt)
                               "num-frames is set, so the prompts' own durations are not used.");
     if (streams->modes.num_frames > 0)
         return streams->modes.num_frames;
-    return gst_nvfp4_feed_has_control(streams->feed) && !streams->modes.live ? 0 : streams->model->frames;
+    /* The engine goes by a control or an actions file, if there is one. Live output must know beforehand. */
+    return streams->modes.live ? streams->model->frames : 0;
 }
 
 /* The clip on show, and this one. */
@@ -247,6 +249,14 @@ static GstTagList *make_tags(const Nvfp4Job *job)
     return tags;
 }
 
+/* 0 is as many as the control has. */
+static guint count_job_frames(const Nvfp4Job *job)
+{
+    g_autoptr(JsonNode) settings = json_from_string(nvfp4_job_get_settings(job), NULL);
+
+    return (guint)json_object_get_int_member_with_default(json_node_get_object(settings), "num-frames", 0);
+}
+
 static void run_job(Attempt *attempt, Nvfp4Job *job)
 {
     const GstNvfp4Clip *clip = attempt->clip;
@@ -266,7 +276,7 @@ static void run_job(Attempt *attempt, Nvfp4Job *job)
     } else {
         gst_nvfp4_video_begin_clip(streams->video, make_tags(job));
         if (!gst_nvfp4_streams_have_many_clips(streams))
-            gst_nvfp4_streams_announce_length(streams, attempt->frames);
+            gst_nvfp4_streams_announce_length(streams, count_job_frames(job));
         if (!gst_nvfp4_video_ensure_pool(streams->video, clip->cancellable, &outcome->error))
             return;
     }

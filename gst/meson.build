@@ -1,6 +1,7 @@
 gst_dep = dependency('gstreamer-1.0', version: '>= 1.22', include_type: 'system')
 gst_video_dep = dependency('gstreamer-video-1.0', version: '>= 1.22', include_type: 'system')
 gst_audio_dep = dependency('gstreamer-audio-1.0', version: '>= 1.22', include_type: 'system')
+json_glib_dep = dependency('json-glib-1.0', include_type: 'system')
 
 subdir('control')
 
@@ -32,7 +33,7 @@ gst_plugin = shared_library('gstnvfp4',
   'gstnvfp4worker.c',
   control_element_sources,
   c_args: '-DPACKAGE="@0@"'.format(meson.project_name()),
-  dependencies: [nvfp4_dep, gst_dep, gst_audio_dep, gst_video_dep, cc.find_library('m')],
+  dependencies: [nvfp4_dep, gst_dep, gst_audio_dep, gst_video_dep, json_glib_dep, cc.find_library('m')],
   gnu_symbol_visibility: 'hidden',
   install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0',

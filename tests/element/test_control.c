@@ -55,8 +55,11 @@ static void test_lengths(void)
         g_autoptr(Run) run = run_new(EDGE_GEN " videotestsrc num-buffers=%u timestamp-offset=700000000 ! video/x-raw,"
                                               "width=16,height=16,framerate=30000/1001 ! gen.control_0 gen. ! fakesink",
                                      lengths[i]);
+        gint64 frames;
 
         assert_lines_up(run, run_tap(run, "gen", "control_0"), lengths[i]);
+        /* Not the model's default length. */
+        g_assert_false(gst_element_query_duration(run->gen, GST_FORMAT_DEFAULT, &frames));
     }
 }
 

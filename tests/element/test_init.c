@@ -140,6 +140,22 @@ static void test_one_generator_feeds_another(void)
     g_assert_cmpuint(run_count(run, GST_MESSAGE_ELEMENT, "nvfp4-clip"), ==, 2);
 }
 
+static void test_actions_set_the_length(void)
+{
+    g_autofree char *path = scratch_path("moves.json");
+    g_autoptr(Run) run =
+        run_new(TINY_GEN " model=\"" FIXTURES "/cosmos3/robot\" prompt=push "
+                         "options=\"actions=%s,action-domain=pusht,action-tier=256\" " PICTURE " ! gen.init" TO_SINK,
+                path);
+    gint64 frames;
+
+    g_assert_true(g_file_set_contents(path, "[[1, 0], [1, 0], [0, 1], [0, 1]]", -1, NULL));
+    run_finish(run);
+    g_assert_cmpuint(run->buffers->len, ==, 5);
+    g_assert_true(gst_element_query_duration(run->gen, GST_FORMAT_DEFAULT, &frames));
+    g_assert_cmpint(frames, ==, 5);
+}
+
 static void test_refusals(void)
 {
     g_autoptr(Run) empty = run_new(INIT_GEN " videotestsrc num-buffers=0 ! gen.init" TO_SINK);
@@ -168,6 +184,7 @@ int main(int argc, char **argv)
     g_test_add_func("/init/other-branch-of-a-tee-goes-on", test_other_branch_of_a_tee_goes_on);
     g_test_add_func("/init/with-several-clips", test_with_several_clips);
     g_test_add_func("/init/one-generator-feeds-another", test_one_generator_feeds_another);
+    g_test_add_func("/init/actions-set-the-length", test_actions_set_the_length);
     g_test_add_func("/init/refusals", test_refusals);
     return run_tests();
 }
