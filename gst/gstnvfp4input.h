@@ -36,22 +36,22 @@ GstNvfp4Input *gst_nvfp4_input_new(GstPadTemplate *template, const char *name, G
                                    guint capacity);
 
 /* From now on a live source is never held back: the queue keeps its newest `count` buffers. */
-void gst_nvfp4_input_keep_newest(GstNvfp4Input *self, guint count);
+void gst_nvfp4_input_keep_newest(GstNvfp4Input *input, guint count);
 /* Drops what is queued, and tells upstream that no more is needed. A tee would stop all of its branches at that, so
  * behind one the pad drops what follows instead. */
-void gst_nvfp4_input_close(GstNvfp4Input *self);
+void gst_nvfp4_input_close(GstNvfp4Input *input);
 
 /* Waits until `count` samples are queued or the input has ended. Fails if it is cancelled or stays unlinked. */
-gboolean gst_nvfp4_input_wait(GstNvfp4Input *self, guint count, GCancellable *cancellable, GError **error);
+gboolean gst_nvfp4_input_wait(GstNvfp4Input *input, guint count, GCancellable *cancellable, GError **error);
 /* Waits until an input that has ended starts again or is released. Fails only if it is cancelled. */
-gboolean gst_nvfp4_input_wait_for_restart(GstNvfp4Input *self, GCancellable *cancellable, GError **error);
+gboolean gst_nvfp4_input_wait_for_restart(GstNvfp4Input *input, GCancellable *cancellable, GError **error);
 /* Waits for the next sample. At the end of the input, it returns NULL and no error. */
-GstNvfp4Sample *gst_nvfp4_input_pull(GstNvfp4Input *self, GCancellable *cancellable, GError **error);
+GstNvfp4Sample *gst_nvfp4_input_pull(GstNvfp4Input *input, GCancellable *cancellable, GError **error);
 /* The same, but it returns a copy and leaves the sample in the queue. */
-GstNvfp4Sample *gst_nvfp4_input_peek(GstNvfp4Input *self, GCancellable *cancellable, GError **error);
+GstNvfp4Sample *gst_nvfp4_input_peek(GstNvfp4Input *input, GCancellable *cancellable, GError **error);
 /* These two do not wait. */
-GstNvfp4Sample *gst_nvfp4_input_pop(GstNvfp4Input *self);
-GQueue gst_nvfp4_input_pop_all(GstNvfp4Input *self);
+GstNvfp4Sample *gst_nvfp4_input_pop(GstNvfp4Input *input);
+GQueue gst_nvfp4_input_pop_all(GstNvfp4Input *input);
 
 typedef struct {
     guint queued, flushes;
@@ -61,4 +61,4 @@ typedef struct {
     gboolean was_linked;
 } GstNvfp4InputState;
 
-GstNvfp4InputState gst_nvfp4_input_get_state(GstNvfp4Input *self);
+GstNvfp4InputState gst_nvfp4_input_get_state(GstNvfp4Input *input);

@@ -1,9 +1,6 @@
 #include "gstnvfp4output.h"
 
-typedef struct {
-    GstClockTime time;
-    guint64 units;
-} Extent;
+#include "gstnvfp4times.h"
 
 struct _GstNvfp4Output {
     GstPad parent;
@@ -20,8 +17,7 @@ struct _GstNvfp4Output {
     gboolean stalled; /* downstream is flushing of its own accord, as it does on its way to READY */
     gboolean ended;   /* EOS has been queued, or the pad is inactive */
     guint32 eos_seqnum;
-    Extent position, duration;
-    GstClockTime latency; /* none unless the pad is live */
+    GstNvfp4Times times;
 
     /* Under the stream lock. */
     GstSegment segment;
@@ -158,14 +154,14 @@ GstQuery *gst_nvfp4_output_ask(GstNvfp4Output *self, GstQuery *query, GCancellab
 void gst_nvfp4_output_set_duration(GstNvfp4Output *self, GstClockTime time, guint64 units)
 {
     lock(self);
-    self->duration = (Extent){time, units};
+    self->times.duration = (GstNvfp4Extent){time, units};
     unlock(self);
 }
 
 void gst_nvfp4_output_set_latency(GstNvfp4Output *self, GstClockTime latency)
 {
     lock(self);
-    self->latency = latency;
+    self->times.latency = latency;
     unlock(self);
 }
 
@@ -181,10 +177,7 @@ void gst_nvfp4_output_set_eos_seqnum(GstNvfp4Output *self, guint32 seqnum)
 static GstFlowReturn send_buffer(GstNvfp4Output *self, GstBuffer *buffer)
 {
     lock(self);
-    if (GST_BUFFER_PTS_IS_VALID(buffer))
-        self->position.time =
-            GST_BUFFER_PTS(buffer) + (GST_BUFFER_DURATION_IS_VALID(buffer) ? GST_BUFFER_DURATION(buffer) : 0);
-    self->position.units = GST_BUFFER_OFFSET_END(buffer);
+    gst_nvfp4_times_pass(&self->times, buffer);
     unlock(self);
 
     if (self->discont)
@@ -313,7 +306,7 @@ static gboolean stop_flushing(GstNvfp4Output *self, gboolean reset_time)
     self->stalled = FALSE;
     self->segment_lost = self->discont = TRUE;
     if (reset_time) {
-        self->segment.start = self->segment.time = self->segment.position = self->position.time;
+        self->segment.start = self->segment.time = self->segment.position = self->times.position.time;
         self->segment.base = 0;
     }
     /* The flush has wiped an EOS that was already sent. */
@@ -379,56 +372,24 @@ static gboolean gst_nvfp4_output_event(GstPad *pad, G_GNUC_UNUSED GstObject *par
     }
 }
 
-/* Returns -1 if it is unknown. */
-static gint64 read_extent(GstNvfp4Output *self, const Extent *extent, GstFormat format)
-{
-    lock(self);
-    Extent copy = *extent;
-    unlock(self);
-
-    if (format == GST_FORMAT_TIME)
-        return (gint64)copy.time;
-    return format == GST_FORMAT_DEFAULT ? (gint64)copy.units : -1;
-}
-
 static gboolean gst_nvfp4_output_query(GstPad *pad, GstObject *parent, GstQuery *query)
 {
     GstNvfp4Output *self = GST_NVFP4_OUTPUT(pad);
-    GstFormat format;
-    gint64 value;
 
-    switch (GST_QUERY_TYPE(query)) {
-    case GST_QUERY_POSITION:
-        gst_query_parse_position(query, &format, NULL);
-        value = read_extent(self, &self->position, format);
-        gst_query_set_position(query, format, value);
-        return value != -1;
-    case GST_QUERY_DURATION:
-        gst_query_parse_duration(query, &format, NULL);
-        value = read_extent(self, &self->duration, format);
-        gst_query_set_duration(query, format, value);
-        return value != -1;
-    case GST_QUERY_SEEKING:
-        gst_query_parse_seeking(query, &format, NULL, NULL, NULL);
-        gst_query_set_seeking(query, format, FALSE, -1, -1);
-        return TRUE;
-    case GST_QUERY_LATENCY:
-        lock(self);
-        value = (gint64)self->latency;
-        unlock(self);
-        gst_query_set_latency(query, value != -1, MAX(value, 0), GST_CLOCK_TIME_NONE);
-        return TRUE;
-    default:
+    if (GST_QUERY_TYPE(query) == GST_QUERY_CAPS || GST_QUERY_TYPE(query) == GST_QUERY_ACCEPT_CAPS)
         return gst_pad_query_default(pad, parent, query);
-    }
+
+    /* No other query goes upstream, where the streams are not this one. */
+    lock(self);
+    gboolean answered = gst_nvfp4_times_answer(&self->times, query);
+    unlock(self);
+    return answered;
 }
 
 static void reset(GstNvfp4Output *self)
 {
     self->eos_seqnum = GST_SEQNUM_INVALID;
-    self->latency = GST_CLOCK_TIME_NONE;
-    self->position = (Extent){0, 0};
-    self->duration = (Extent){GST_CLOCK_TIME_NONE, GST_BUFFER_OFFSET_NONE};
+    gst_nvfp4_times_init(&self->times);
     gst_segment_init(&self->segment, GST_FORMAT_UNDEFINED);
 }
 

@@ -146,6 +146,7 @@ static GstBuffer *choose_frame(GstNvfp4Playout *self)
 
     GPtrArray *frames = self->reel->frames;
     guint64 index = self->shown++;
+    g_assert(frames->len > 0);
     if (index < frames->len || self->screen.idle == GST_NVFP4_IDLE_LOOP)
         return frames->pdata[index % frames->len];
     return self->screen.idle == GST_NVFP4_IDLE_HOLD ? frames->pdata[frames->len - 1] : self->black;

@@ -19,7 +19,7 @@ gboolean gst_nvfp4_preview_negotiate(GstNvfp4Preview *self, const GstVideoInfo *
 void gst_nvfp4_preview_send_black(GstNvfp4Preview *self);
 
 /* None of these waits. */
-void gst_nvfp4_preview_show(GstNvfp4Preview *self, const Nvfp4Preview *estimate);
+void gst_nvfp4_preview_show(GstNvfp4Preview *self, const Nvfp4Preview *preview);
 /* Stops the loop until the next estimate. */
 void gst_nvfp4_preview_rest(GstNvfp4Preview *self);
 /* EOS follows what has yet to be shown. */

@@ -1,7 +1,6 @@
 gst_dep = dependency('gstreamer-1.0', version: '>= 1.22', include_type: 'system')
 gst_video_dep = dependency('gstreamer-video-1.0', version: '>= 1.22', include_type: 'system')
 gst_audio_dep = dependency('gstreamer-audio-1.0', version: '>= 1.22', include_type: 'system')
-json_glib_dep = dependency('json-glib-1.0', include_type: 'system')
 
 subdir('control')
 
@@ -28,12 +27,13 @@ gst_plugin = shared_library('gstnvfp4',
   'gstnvfp4settings.c',
   'gstnvfp4streams.c',
   'gstnvfp4text.c',
+  'gstnvfp4times.c',
   'gstnvfp4timing.c',
   'gstnvfp4video.c',
   'gstnvfp4worker.c',
   control_element_sources,
   c_args: '-DPACKAGE="@0@"'.format(meson.project_name()),
-  dependencies: [nvfp4_dep, gst_dep, gst_audio_dep, gst_video_dep, json_glib_dep, cc.find_library('m')],
+  dependencies: [nvfp4_dep, gst_dep, gst_audio_dep, gst_video_dep, json_dep, cc.find_library('m')],
   gnu_symbol_visibility: 'hidden',
   install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0',

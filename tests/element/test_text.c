@@ -66,8 +66,7 @@ static void test_files_as_people_save_them(void)
 {
     static const char *const files[] = {
         "a fox\nun café",
-        "\xEF\xBB\xBF"
-        "a fox\r\nun café\r\n",
+        "\357\273\277a fox\r\nun café\r\n",
         "a fox\run café\r",
         "\n\n  a fox \t\n \r\n\nun café\n\n\n",
     };
