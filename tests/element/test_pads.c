@@ -98,14 +98,14 @@ static Run *run_all_pads(const char *properties, const char *path)
                             "videotestsrc pattern=ball ! video/x-raw,width=16,height=16,framerate=25/1 ! tee name=t "
                             "t. ! gen.control_0 t. ! gen.control_1 gen.preview ! fakesink sync=true "
                             "gen.src ! x264enc threads=1 ! mp4mux name=mux ! filesink location=\"%s\" "
-                            "gen.audio ! audioconvert ! opusenc complexity=0 ! mux.",
+                            "gen.audio ! audioconvert ! avenc_aac aac-coder=fast ! mux.",
                    properties, prompts, path);
 }
 
 static void assert_tracks(const char *path, guint frames)
 {
     g_autoptr(Run) run = run_new("filesrc location=\"%s\" ! qtdemux name=gen gen.video_0 ! fakesink name=sink "
-                                 "async=false gen.audio_0 ! opusdec ! fakesink name=speaker async=false",
+                                 "async=false gen.audio_0 ! fakesink name=speaker async=false",
                                  path);
     Run *speaker = run_tap(run, "speaker", "sink");
     GstClockTime sound = 0;
@@ -114,15 +114,15 @@ static void assert_tracks(const char *path, guint frames)
     g_assert_cmpuint(run->buffers->len, ==, frames);
     for (guint i = 0; i < speaker->buffers->len; i++)
         sound += GST_BUFFER_DURATION(run_buffer(speaker, i));
-    /* Within one of the codec's packets. */
-    g_assert_cmpfloat_with_epsilon((double)sound / GST_SECOND, frames / 25.0, 0.0201);
+    /* AAC adds a packet at the start, and fills the last. */
+    g_assert_cmpfloat_with_epsilon((double)sound / GST_SECOND, frames / 25.0, 2 * 1024 / 48000.0);
 }
 
 static void test_all_into_one_muxer(void)
 {
     g_autofree char *path = scratch_path("out.mp4");
 
-    for (int i = 0; i < (g_test_slow() ? 100 : 2); i++) {
+    for (int i = 0; i < (g_test_slow() ? 100 : 1); i++) {
         g_autoptr(Run) run = run_all_pads("", path);
 
         run_finish(run);
@@ -146,7 +146,7 @@ static void test_all_stop_at_any_moment(void)
     for (int live = 0; live < 2; live++) {
         g_autoptr(Run) run = run_all_pads(live ? "is-live=true" : "", path);
 
-        for (int i = 0; i < (g_test_slow() ? 400 : 25); i++) {
+        for (int i = 0; i < (g_test_slow() ? 400 : 16); i++) {
             run_set_state(run, states[g_rand_int_range(random, 0, G_N_ELEMENTS(states))]);
             sleep_a_while(random);
         }

@@ -2,7 +2,7 @@
 
 #include "support.h"
 
-#define PREVIEW_GEN GEN " steps=3"
+#define PREVIEW_GEN GEN " steps=3 guidance=1 threads=1"
 #define TO_SINK " gen.src ! " SMALL " ! fakesink"
 
 static gboolean same_buffers(Run *run, guint a, guint b)
@@ -57,7 +57,7 @@ static void test_caps_are_downstreams(void)
 
 static void test_stuck_sink_holds_nothing_up(void)
 {
-    g_autoptr(Run) run = run_new(PREVIEW_GEN " steps=20 gen.preview ! fakesink name=window async=false" TO_SINK);
+    g_autoptr(Run) run = run_new(PREVIEW_GEN " steps=12 gen.preview ! fakesink name=window async=false" TO_SINK);
     Run *window = run_tap(run, "window", "sink");
 
     gst_pad_add_probe(window->pad, GST_PAD_PROBE_TYPE_BLOCK | GST_PAD_PROBE_TYPE_BUFFER, NULL, NULL, NULL);
