@@ -48,8 +48,11 @@ static gboolean lend_frame(Nvfp4Frame *frame, gpointer user_data)
 
 static GstBuffer *take_back(Attempt *attempt)
 {
+    GstBuffer *buffer = attempt->lent.buffer; /* newer GStreamers clear it as they unmap */
+
     gst_video_frame_unmap(&attempt->lent);
-    return g_steal_pointer(&attempt->lent.buffer);
+    attempt->lent.buffer = NULL;
+    return buffer;
 }
 
 static gboolean take_frame(G_GNUC_UNUSED Nvfp4Frame *frame, gpointer user_data)
