@@ -130,7 +130,7 @@ static GstCaps *split_formats(const GstCaps *caps)
         for (guint j = 0; j < (is_list ? gst_value_list_get_size(formats) : 1); j++) {
             GstStructure *copy = gst_structure_copy(structure);
             gst_structure_set_value(copy, "format", is_list ? gst_value_list_get_value(formats, j) : formats);
-            gst_caps_append_structure(split, copy);
+            gst_caps_append_structure_full(split, copy, gst_caps_features_copy(gst_caps_get_features(caps, i)));
         }
     }
     return split;

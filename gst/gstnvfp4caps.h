@@ -3,10 +3,13 @@
 
 #include <gst/video/video.h>
 
-#include "gstnvfp4.h"
+#include "gstnvfp4cuda.h"
 
 /* No Y444 or Y42B: x264enc would prefer them, and write a profile that few players can read. */
-#define GST_NVFP4_VIDEO_CAPS GST_VIDEO_CAPS_MAKE("{ I420, NV12, RGB, RGBx, BGRx }") GST_NVFP4_PLAIN_FRAMES
+#define GST_NVFP4_FORMATS "{ I420, NV12, RGB, RGBx, BGRx }"
+#define GST_NVFP4_VIDEO_CAPS                                                                                           \
+    GST_VIDEO_CAPS_MAKE(GST_NVFP4_FORMATS)                                                                             \
+    GST_NVFP4_PLAIN_FRAMES GST_NVFP4_CUDA_CAPS(GST_NVFP4_FORMATS, GST_NVFP4_PLAIN_FRAMES)
 #define GST_NVFP4_PREVIEW_CAPS GST_VIDEO_CAPS_MAKE("{ RGB, RGBx, BGRx, I420, NV12 }") GST_NVFP4_PLAIN_FRAMES
 #define GST_NVFP4_PLAIN_FRAMES ", pixel-aspect-ratio = (fraction) 1/1, interlace-mode = (string) progressive"
 

@@ -66,6 +66,22 @@ GstBuffer *gst_nvfp4_pool_acquire(GstBufferPool *pool, GCancellable *cancellable
     return flow == GST_FLOW_OK ? buffer : NULL;
 }
 
+GstBuffer *gst_nvfp4_pool_move_in(GstBufferPool *pool, const GstVideoInfo *info, GstBuffer *frame)
+{
+    g_autoptr(GstBuffer) source = frame;
+    g_autoptr(GstBuffer) copy = NULL;
+    GstVideoFrame from, to;
+
+    if (gst_buffer_pool_acquire_buffer(pool, &copy, NULL) != GST_FLOW_OK ||
+        !gst_video_frame_map(&to, info, copy, GST_MAP_WRITE | GST_VIDEO_FRAME_MAP_FLAG_NO_REF))
+        return NULL;
+    gst_video_frame_map(&from, info, source, GST_MAP_READ);
+    gst_video_frame_copy(&to, &from);
+    gst_video_frame_unmap(&from);
+    gst_video_frame_unmap(&to);
+    return g_steal_pointer(&copy);
+}
+
 GstBuffer *gst_nvfp4_frame_new(const GstVideoInfo *info)
 {
     return gst_buffer_new_allocate(NULL, GST_VIDEO_INFO_SIZE(info), NULL);

@@ -11,6 +11,9 @@ GstBufferPool *gst_nvfp4_pool_choose(GstQuery *allocation, const GstVideoInfo *i
 /* Waits for a free buffer. Returns NULL if the wait is cancelled or the pool has been taken out of use. */
 GstBuffer *gst_nvfp4_pool_acquire(GstBufferPool *pool, GCancellable *cancellable);
 
+/* Takes a frame, and returns a copy in a buffer of the pool, or NULL. The pool must have no limit. */
+GstBuffer *gst_nvfp4_pool_move_in(GstBufferPool *pool, const GstVideoInfo *info, GstBuffer *frame);
+
 /* A frame of its own memory, in one of the formats that we make. */
 GstBuffer *gst_nvfp4_frame_new(const GstVideoInfo *info);
 GstBuffer *gst_nvfp4_frame_new_black(const GstVideoInfo *info);

@@ -11,6 +11,7 @@ struct GstNvfp4Video {
     GstVideoInfo info;
     gboolean caps_sent;
     GstBufferPool *pool;
+    GstBufferPool *cuda_pool; /* with this, frames are made in memory of their own, and moved as they are sent */
     GstTagList *tags;   /* of a clip that has yet to send a frame; held back, because they must follow the segment */
     GstSegment segment; /* its format is undefined until it is sent */
     guint64 frames;
@@ -38,6 +39,9 @@ static void replace_pool(GstNvfp4Video *self, GstBufferPool *pool)
 void gst_nvfp4_video_free(GstNvfp4Video *self)
 {
     replace_pool(self, NULL);
+    if (self->cuda_pool)
+        gst_buffer_pool_set_active(self->cuda_pool, FALSE);
+    gst_clear_object(&self->cuda_pool);
     gst_clear_tag_list(&self->tags);
     gst_clear_caps(&self->caps);
     g_free(self);
@@ -50,7 +54,7 @@ const GstVideoInfo *gst_nvfp4_video_negotiate(GstNvfp4Video *self, const GstNvfp
     gst_pad_check_reconfigure(pad);
     self->caps = gst_nvfp4_caps_choose(pad, wish, &self->info, error);
     GST_INFO_OBJECT(pad, "chose %" GST_PTR_FORMAT, self->caps);
-    return self->caps ? &self->info : NULL;
+    return self->caps && gst_nvfp4_cuda_make_pool(pad, self->caps, &self->cuda_pool, error) ? &self->info : NULL;
 }
 
 void gst_nvfp4_video_send_caps(GstNvfp4Video *self)
@@ -62,6 +66,9 @@ void gst_nvfp4_video_send_caps(GstNvfp4Video *self)
 
 static gboolean agree_on_pool(GstNvfp4Video *self, GCancellable *cancellable, GError **error)
 {
+    if (self->cuda_pool)
+        return TRUE;
+
     g_autoptr(GstQuery) allocation =
         gst_nvfp4_output_ask(self->output, gst_query_new_allocation(self->caps, TRUE), cancellable, error);
     if (!allocation)
@@ -157,6 +164,11 @@ void gst_nvfp4_video_send(GstNvfp4Video *self, GstBuffer *frame, const GstNvfp4S
 {
     GstNvfp4Stamp stamp = given ? *given : next_stamp(self);
 
+    if (self->cuda_pool && !(frame = gst_nvfp4_pool_move_in(self->cuda_pool, &self->info, frame))) {
+        GST_ELEMENT_ERROR(self->element, RESOURCE, NO_SPACE_LEFT,
+                          ("The GPU has no memory left for a frame. Set a lower memory-limit."), (NULL));
+        return;
+    }
     GST_BUFFER_PTS(frame) = stamp.pts;
     GST_BUFFER_DURATION(frame) = stamp.duration;
     GST_BUFFER_OFFSET(frame) = self->frames;

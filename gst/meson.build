@@ -2,6 +2,17 @@ gst_dep = dependency('gstreamer-1.0', version: '>= 1.22', include_type: 'system'
 gst_video_dep = dependency('gstreamer-video-1.0', version: '>= 1.22', include_type: 'system')
 gst_audio_dep = dependency('gstreamer-audio-1.0', version: '>= 1.22', include_type: 'system')
 
+gst_cuda_option = get_option('gst_cuda')
+gst_cuda_deps = [
+  dependency('gstreamer-cuda-1.0', version: '>= 1.24', include_type: 'system', required: gst_cuda_option),
+  declare_dependency(compile_args: '-DGST_USE_UNSTABLE_API'),
+  get_variable('cuda_headers_dep', []),
+]
+has_gst_cuda = gst_cuda_deps[0].found()
+if has_gst_cuda
+  has_gst_cuda = cc.check_header('gst/cuda/gstcuda.h', dependencies: gst_cuda_deps, required: gst_cuda_option)
+endif
+
 subdir('control')
 
 gst_plugin = shared_library('gstnvfp4',
@@ -31,9 +42,11 @@ gst_plugin = shared_library('gstnvfp4',
   'gstnvfp4timing.c',
   'gstnvfp4video.c',
   'gstnvfp4worker.c',
+  has_gst_cuda ? 'gstnvfp4cuda.c' : [],
   control_element_sources,
-  c_args: '-DPACKAGE="@0@"'.format(meson.project_name()),
-  dependencies: [nvfp4_dep, gst_dep, gst_audio_dep, gst_video_dep, json_dep, cc.find_library('m')],
+  c_args: ['-DPACKAGE="@0@"'.format(meson.project_name()), has_gst_cuda ? '-DHAVE_GST_CUDA' : []],
+  dependencies: [nvfp4_dep, gst_dep, gst_audio_dep, gst_video_dep, json_dep, cc.find_library('m')]
+    + (has_gst_cuda ? gst_cuda_deps : []),
   gnu_symbol_visibility: 'hidden',
   install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0',

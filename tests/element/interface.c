@@ -20,6 +20,8 @@ static void print_caps(const GstCaps *caps)
         const GstStructure *structure = gst_caps_get_structure(caps, i);
         g_autofree char *features = gst_caps_features_to_string(gst_caps_get_features(caps, i));
 
+        if (strstr(features, "CUDAMemory")) /* only some builds have it */
+            continue;
         g_print("    %s(%s)\n", gst_structure_get_name(structure), features);
         for (int j = 0; j < gst_structure_n_fields(structure); j++) {
             const char *field = gst_structure_nth_field_name(structure, j);

@@ -42,6 +42,21 @@ foreach name : [
   endif
 endforeach
 
+if has_gst_cuda
+  cuda_driver = shared_library('cuda', 'cuda_driver.c', soversion: 1, c_args: '-Wno-missing-prototypes')
+  test('element-cuda-memory',
+    executable('test-cuda-memory', 'test_cuda_memory.c',
+      link_with: [element_support, cuda_driver],
+      dependencies: [element_test_deps, gst_cuda_deps],
+    ),
+    depends: gst_plugin,
+    env: element_env,
+    protocol: 'tap',
+    suite: 'element',
+    timeout: 600,
+  )
+endif
+
 print_interface = executable('interface', 'interface.c', link_with: element_support, dependencies: element_test_deps)
 test('element-interface', find_program('sh'),
   args: ['-c', '"$1" nvfp4gen | diff -u "$2" -', 'sh', print_interface, files('interface.txt')],

@@ -428,6 +428,18 @@ GstCaps *run_caps(Run *run)
     return caps;
 }
 
+void append_pixels(GByteArray *pixels, const GstVideoFrame *frame)
+{
+    for (int component = 0; component < 3; component++) {
+        const guint8 *data = GST_VIDEO_FRAME_COMP_DATA(frame, component);
+        for (gsize y = 0; y < (gsize)GST_VIDEO_FRAME_COMP_HEIGHT(frame, component); y++) {
+            const guint8 *row = data + y * GST_VIDEO_FRAME_COMP_STRIDE(frame, component);
+            for (gsize x = 0; x < (gsize)GST_VIDEO_FRAME_COMP_WIDTH(frame, component); x++)
+                g_byte_array_append(pixels, row + x * GST_VIDEO_FRAME_COMP_PSTRIDE(frame, component), 1);
+        }
+    }
+}
+
 GBytes *run_pixels(Run *run)
 {
     GByteArray *pixels = g_byte_array_new();
@@ -438,14 +450,7 @@ GBytes *run_pixels(Run *run)
         GstVideoFrame frame;
 
         g_assert_true(gst_video_frame_map(&frame, &info, run->buffers->pdata[i], GST_MAP_READ));
-        for (int component = 0; component < 3; component++) {
-            const guint8 *data = GST_VIDEO_FRAME_COMP_DATA(&frame, component);
-            for (gsize y = 0; y < (gsize)GST_VIDEO_FRAME_COMP_HEIGHT(&frame, component); y++) {
-                const guint8 *row = data + y * GST_VIDEO_FRAME_COMP_STRIDE(&frame, component);
-                for (gsize x = 0; x < (gsize)GST_VIDEO_FRAME_COMP_WIDTH(&frame, component); x++)
-                    g_byte_array_append(pixels, row + x * GST_VIDEO_FRAME_COMP_PSTRIDE(&frame, component), 1);
-            }
-        }
+        append_pixels(pixels, &frame);
         gst_video_frame_unmap(&frame);
     }
     g_assert_cmpuint(pixels->len, >, 0);

@@ -85,6 +85,7 @@ GstBuffer *run_buffer(Run *run, guint index);
 GstCaps *run_caps(Run *run);
 /* The recorded frames, without the padding of their rows. */
 GBytes *run_pixels(Run *run);
+void append_pixels(GByteArray *pixels, const GstVideoFrame *frame);
 /* Plays a launch line to its end, and returns its pixels. */
 GBytes *pixels_of(const char *format, ...) G_GNUC_PRINTF(1, 2);
 GBytes *buffer_bytes(GstBuffer *buffer);
