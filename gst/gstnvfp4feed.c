@@ -109,6 +109,9 @@ static GstNvfp4Sample *look_ahead(Source *source, Shape *shape, GCancellable *ca
         g_propagate_error(error, g_steal_pointer(&problem));
         return NULL;
     }
+    /* The application's EOS cancels us and then closes the pads, which is not the input's own end. */
+    if (!sample && g_cancellable_set_error_if_cancelled(cancellable, error))
+        return NULL;
     if (!sample) {
         g_set_error(error, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED,
                     "The %s pad's input ended without a frame for this clip. Check its source.",
@@ -170,7 +173,8 @@ static Nvfp4Pull give(Source *source, const GstNvfp4Sample *sample, Nvfp4Picture
 {
     GstNvfp4Feed *self = source->feed;
 
-    if (self->error || (sample && !gst_nvfp4_picture_read(source->reader, sample, picture, &self->error)))
+    if (self->error || g_cancellable_is_cancelled(self->order.cancellable) ||
+        (sample && !gst_nvfp4_picture_read(source->reader, sample, picture, &self->error)))
         return NVFP4_PULL_STOP;
     if (sample && source->camera)
         self->input_time = MIN(self->input_time, sample->arrival);

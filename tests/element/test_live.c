@@ -200,7 +200,7 @@ static void test_refused_at_the_start(void)
     g_autoptr(Run) still = run_new(LIVE_GEN " num-frames=1 ! " TINY ",framerate=0/1 ! fakesink");
 
     run_fail(setting, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, "guidance");
-    run_wait_for_event(setting, GST_EVENT_EOS);
+    run_outcome(setting, "failed");
     run_fail(still, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, "is-live");
 }
 
