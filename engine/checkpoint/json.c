@@ -3,11 +3,16 @@
 #include "checkpoint/file.h"
 #include "runtime/error.h"
 
+static gboolean has_four_digits(const char *c)
+{
+    return g_ascii_isxdigit(c[0]) && g_ascii_isxdigit(c[1]) && g_ascii_isxdigit(c[2]) && g_ascii_isxdigit(c[3]);
+}
+
 /* Whether `c` starts an escape from U+D800 to U+DFFF whose second digit is one of those. */
 static gboolean is_surrogate(const char *c, const char *digits)
 {
-    return g_ascii_strncasecmp(c, "\\ud", 3) == 0 && c[1] == 'u' && c[3] && strchr(digits, g_ascii_tolower(c[3])) &&
-           g_ascii_isxdigit(c[4]) && g_ascii_isxdigit(c[5]);
+    return c[0] == '\\' && c[1] == 'u' && has_four_digits(c + 2) && g_ascii_tolower(c[2]) == 'd' &&
+           strchr(digits, g_ascii_tolower(c[3]));
 }
 
 /* json-glib recurses without a limit before 1.10. It also takes single quotes and comments, which could hide brackets
@@ -19,6 +24,8 @@ static const char *find_hazard(const char *text)
     for (const char *c = text; *c; c++) {
         if (quoted && *c == '\\' && (g_ascii_isdigit(c[1]) || strncmp(c, "\\u0000", 6) == 0))
             return "it has an octal or NUL escape";
+        if (quoted && *c == '\\' && c[1] == 'u' && !has_four_digits(c + 2))
+            return "it has a \\u escape without four hexadecimal digits";
         /* json-glib would make invalid UTF-8 of half a pair, and swallow what follows it, a closing quote too. */
         if (quoted && *c == '\\' && is_surrogate(c, "89ab") && is_surrogate(c + 6, "cdef"))
             c += 11;

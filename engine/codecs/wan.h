@@ -9,9 +9,9 @@ typedef struct {
     int latent_channels, patch;
     int space_factor, time_factor;
     gboolean level_shortcuts;
-    int levels, blocks;                    /* the decoder's, and its residual blocks in each level */
-    int widths[WAN_MAX_LEVELS];            /* from the coarsest level to the finest, */
-    gboolean doubles_time[WAN_MAX_LEVELS]; /* as is this */
+    int levels, blocks;                     /* the decoder's, and its residual blocks in each level */
+    int widths[WAN_MAX_LEVELS];             /* from the coarsest level to the finest, */
+    gboolean doubles_time[WAN_MAX_LEVELS];  /* as is this */
     int encoder_widths[WAN_MAX_LEVELS + 1]; /* before its finest level, and after each */
     double mean[WAN_MAX_CHANNELS], deviation[WAN_MAX_CHANNELS];
 } WanConfig;
@@ -51,6 +51,7 @@ WanDecoder *wan_decoder_new(const WanConfig *config, const Checkpoint *checkpoin
 void wan_decoder_free(WanDecoder *decoder);
 
 /* Decodes `pictures` pictures from normalized F32 latent frames of [height, width, channels], pushed in order. */
-void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit, void *data);
+void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit,
+                       void *data);
 void wan_decoder_push(Exec *exec, WanDecoder *decoder, Tensor latent);
 void wan_decoder_finish(Exec *exec, WanDecoder *decoder);

@@ -82,7 +82,8 @@ void wan_decoder_free(WanDecoder *decoder)
     g_free(decoder);
 }
 
-void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit, void *data)
+void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit,
+                       void *data)
 {
     const WanConfig *config = decoder->config;
     decoder->mark = exec_mark(exec);

@@ -127,8 +127,8 @@ void wan_encoder_begin(Exec *exec, WanEncoder *encoder, int64_t height, int64_t 
     wan_conv_begin(exec, &encoder->conv_out, stream);
 }
 
-/* The 2.2 shortcut: reads its input as [channels, frames, side, side], and averages runs of that. This adds one of those
- * frames. Channels that are a period apart on one side are so on the other, which makes strided sums of it. */
+/* The 2.2 shortcut: reads its input as [channels, frames, side, side], and averages runs of that. This adds one of
+ * those frames. Channels that are a period apart on one side are so on the other, which makes strided sums of it. */
 static void gather_channels(Exec *exec, Tensor in, Tensor out, int frames, int frame)
 {
     int side = (int)(in.shape[0] / out.shape[0]);

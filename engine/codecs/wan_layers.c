@@ -98,7 +98,7 @@ void wan_conv(Exec *exec, WanConv *conv, Tensor in, Tensor out, Tensor residual)
 {
     int taps = conv->space_taps, stride = out.shape[1] < in.shape[1] ? 2 : 1;
     int padding = stride == 1 ? taps / 2 : 0; /* a stride pads only the bottom and the right */
-    int64_t oldest = conv->frames_seen % 2; /* the slot that this frame will take */
+    int64_t oldest = conv->frames_seen % 2;   /* the slot that this frame will take */
     Tensor history = {0};
     if (conv->frames_seen == 1)
         history = tensor_slice(conv->past, 0, 0, 1);

@@ -53,7 +53,8 @@ Tensor wan_as_rows(Tensor dense_frame);
 Tensor wan_phase(Tensor picture, int side, int dy, int dx);
 int64_t wan_common_divisor(int64_t a, int64_t b);
 
-/* An output twice the size of the input means nearest-neighbour upsampling first, and one of half its size a stride of 2. */
+/* An output twice the size of the input means nearest-neighbour upsampling first, and one of half its size a stride
+ * of 2. */
 void wan_conv(Exec *exec, WanConv *conv, Tensor in, Tensor out, Tensor residual);
 /* Takes a frame into the history without giving an output. */
 void wan_conv_remember(Exec *exec, WanConv *conv, Tensor in);

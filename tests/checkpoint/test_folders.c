@@ -136,6 +136,8 @@ static void test_odd_json(void)
         {"{\"\\ud800\":" BYTE "}", "*half of a surrogate pair*"},
         {"{\"a\\uDC00b\":" BYTE "}", "*half of a surrogate pair*"},
         {"{\"\\ud800\\u0041\":" BYTE "}", "*half of a surrogate pair*"},
+        {"{\"a\\ud8!b\":" BYTE "}", "*without four hexadecimal digits*"},
+        {"{\"\\u\":" BYTE "}", "*without four hexadecimal digits*"},
         {"{}{\"a\":" BYTE "}", "*goes on after its closing bracket*"},
     };
     g_autofree char *folder = scratch_folder();

@@ -78,7 +78,7 @@ static gboolean read_file(Actions *actions, const char *path, const char *domain
     if (count < 1 || count > MAX_ACTIONS)
         return REFUSE("%s must be a JSON list of 1 to %d actions, each a list of %d numbers.", path, MAX_ACTIONS,
                       actions->width);
-    actions->values = g_new(float, (gsize)count *actions->width);
+    actions->values = g_new(float, (gsize)count * actions->width);
     for (guint i = 0; i < count; i++)
         if (!read_action(actions->values + (gsize)i * actions->width, actions->width,
                          json_array_get_element(json_node_get_array(list), i)))
@@ -132,8 +132,9 @@ gboolean actions_choose_canvas(const ActionOptions *options, const Nvfp4Request 
         if (request->width <= *width && request->height <= *height)
             return TRUE;
     }
-    return REFUSE("With actions in tier %s, a clip of this shape has up to %dx%d, and not %dx%d. Ask for a smaller one.",
-                  action_tiers[last], *width, *height, request->width, request->height);
+    return REFUSE(
+        "With actions in tier %s, a clip of this shape has up to %dx%d, and not %dx%d. Ask for a smaller one.",
+        action_tiers[last], *width, *height, request->width, request->height);
 }
 
 /* The tokens depend on how Python's json.dumps() writes text and numbers. */

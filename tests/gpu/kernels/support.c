@@ -90,6 +90,11 @@ void add_single_test(const char *path, void (*test)(void))
     add_case(path, &VARIANTS[0], test);
 }
 
+void free_allocations(void)
+{
+    g_array_set_size(allocations, 0);
+}
+
 void *new_bytes(int64_t size)
 {
     void *bytes;

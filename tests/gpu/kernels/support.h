@@ -18,6 +18,8 @@ void add_single_test(const char *path, void (*test)(void));
 void *new_bytes(int64_t size);
 /* Zeros, which take no memory until they are touched. */
 void *new_sparse_bytes(int64_t size);
+/* Before the test ends, where far tensors would fill the address space. */
+void free_allocations(void);
 
 /* Full of NaN. */
 Tensor new_tensor(Type type, int rank, const int64_t *shape);

@@ -58,6 +58,7 @@ static void test_widths(void)
     for (size_t i = 0; i < G_N_ELEMENTS(widths); i++) {
         check_shape((Shape){3, 1, 1, widths[i], false, {5}}, TYPE_BF16);
         check_shape((Shape){3, 1, 1, widths[i], false, {5}}, TYPE_F32);
+        free_allocations();
     }
 }
 
