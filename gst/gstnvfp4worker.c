@@ -4,6 +4,7 @@
 
 /* In live mode, between a failed clip and the next try. */
 #define RETRY_DELAY G_TIME_SPAN_SECOND
+#define EOS_DELAY (500 * G_TIME_SPAN_MILLISECOND)
 
 struct GstNvfp4Worker {
     GstNvfp4Parts parts;
@@ -108,18 +109,23 @@ static void forget_cancel(GstNvfp4Worker *self)
     gst_nvfp4_monitor_unlock(self->parts.monitor);
 }
 
-/* Live output goes on. A failure that lasts is told once. */
-static void ride_out(GstNvfp4Worker *self, const GError *failure, const GError *previous)
+static void pause_unless_stopped(GstNvfp4Worker *self, GTimeSpan time)
 {
-    gint64 deadline = g_get_monotonic_time() + RETRY_DELAY;
+    gint64 deadline = g_get_monotonic_time() + time;
 
-    if (!previous || !g_str_equal(failure->message, previous->message))
-        gst_nvfp4_post_notice(self->parts.element, NVFP4_NOTICE_WARNING, "A clip failed, and is left out. %s",
-                              failure->message);
     gst_nvfp4_monitor_lock(self->parts.monitor);
     while (gst_nvfp4_monitor_wait(self->parts.monitor, self->stop, deadline))
         ;
     gst_nvfp4_monitor_unlock(self->parts.monitor);
+}
+
+/* Live output goes on. A failure that lasts is told once. */
+static void ride_out(GstNvfp4Worker *self, const GError *failure, const GError *previous)
+{
+    if (!previous || !g_str_equal(failure->message, previous->message))
+        gst_nvfp4_post_notice(self->parts.element, NVFP4_NOTICE_WARNING, "A clip failed, and is left out. %s",
+                              failure->message);
+    pause_unless_stopped(self, RETRY_DELAY);
 }
 
 /* Returns FALSE if it has posted an error. */
@@ -185,10 +191,13 @@ static gpointer run(gpointer user_data)
 
     gboolean went_well = work(self);
     gst_nvfp4_playout_stop(parts->playout);
-    if (went_well && gst_nvfp4_video_count_frames(self->streams->video) == 0 &&
-        get_interrupt(self) <= GST_NVFP4_INTERRUPT_EOS)
+    gboolean empty = gst_nvfp4_video_count_frames(self->streams->video) == 0;
+    if (went_well && empty && get_interrupt(self) <= GST_NVFP4_INTERRUPT_EOS)
         gst_nvfp4_post_notice(parts->element, NVFP4_NOTICE_WARNING,
                               "Stopped before the first frame, so the output holds no video.");
+    /* Most applications stop at an error, and mp4mux raises a critical if that overlaps its handling of EOS. */
+    if (!went_well && empty)
+        pause_unless_stopped(self, EOS_DELAY);
     /* After an error too, so that a muxer can finish its file. */
     gst_nvfp4_streams_end(self->streams);
     return NULL;
