@@ -13,9 +13,9 @@ typedef struct {
     char *name;
     const char *dtype; /* as safetensors spells it */
     int rank;
+    gboolean scattered; /* its elements are not in order in the file, though reading and acquiring give them so */
     gint64 shape[STORED_MAX_RANK];
-    guint64 offset, size; /* bytes */
-    gboolean scattered;   /* its elements are not in order in the file, though reading and acquiring give them so */
+    guint64 offset, size;             /* bytes */
     guint64 strides[STORED_MAX_RANK]; /* bytes, if scattered */
     int users;                        /* this and `copy` are under the file's lock */
     void *copy;

@@ -57,7 +57,7 @@ static gboolean try_network(Inspection *self, const char *path, GError **absence
     return TRUE;
 }
 
-static void search_components(Inspection *self, const char *folder, int depth) /* NOLINT(misc-no-recursion) */
+static void search_components(Inspection *self, const char *folder, int depth)
 {
     g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
     GSList *paths = NULL;

@@ -72,7 +72,7 @@ gboolean target_try(const char *input, gsize size)
     FileCache cache;
     file_cache_init(&cache);
     Checkpoint *checkpoint = checkpoint_open(&cache, path, &error);
-    gboolean bound = check_outcome(checkpoint != NULL, error) && try_layers(checkpoint);
+    gboolean bound = check_outcome(checkpoint != NULL, error) && checkpoint && try_layers(checkpoint);
     g_clear_pointer(&checkpoint, checkpoint_free);
     file_cache_clear(&cache);
     return bound;

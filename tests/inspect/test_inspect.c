@@ -5,6 +5,9 @@
 
 #define WEIGHTS "transformer/diffusion_pytorch_model.safetensors"
 
+static const char nano[] = COSMOS3 "/nano", nano_weights[] = COSMOS3 "/nano/" WEIGHTS;
+static const char comfy_file[] = FIXTURES "/layouts/comfy/w.safetensors";
+
 typedef struct {
     char *out, *errors;
     int status;
@@ -47,7 +50,7 @@ static void assert_finds(const char *json, const char *path, const char *expecte
 
 static void test_model(void)
 {
-    g_auto(Result) result = INSPECT(COSMOS3 "/nano", "--width=48", "--height=32", "--num-frames=5");
+    g_auto(Result) result = INSPECT(nano, "--width=48", "--height=32", "--num-frames=5");
     g_assert_cmpint(result.status, ==, 0);
     g_assert_cmpstr(result.errors, ==, "");
     assert_has(result.out, "^Family +cosmos3");
@@ -72,7 +75,7 @@ static void test_plan(void)
     assert_has(result.out, "mon modèle");
 
     g_autoptr(Nvfp4Context) context = nvfp4_context_new();
-    g_autoptr(Nvfp4Model) model = nvfp4_model_new(context, COSMOS3 "/nano");
+    g_autoptr(Nvfp4Model) model = nvfp4_model_new(context, nano);
     g_autoptr(Nvfp4Request) request = nvfp4_request_new();
     nvfp4_request_set_device(request, "cpu");
     nvfp4_request_set_size(request, 64, 32);
@@ -85,14 +88,14 @@ static void test_plan(void)
 
 static void test_single_file(void)
 {
-    g_auto(Result) text = INSPECT(FIXTURES "/layouts/comfy/w.safetensors");
+    g_auto(Result) text = INSPECT(comfy_file);
     g_assert_cmpint(text.status, ==, 0);
     assert_has(text.out, "^Family +unknown$");
     assert_has(text.out, "^  nvfp4 +nvfp4 \\[128, 64\\], high-first, swizzled scales, W4A4$");
     assert_has(text.out, "^  int4_by_16 +convrot_w4a4 \\[3, 64\\], rotated by 16$");
     assert_has(text.out, "^  e5m2 +float8_e5m2 \\[7, 37\\]$");
 
-    g_auto(Result) json = INSPECT("--json", COSMOS3 "/nano/" WEIGHTS);
+    g_auto(Result) json = INSPECT("--json", nano_weights);
     assert_finds(json.out, "$.family", "[\"cosmos3\"]");
     assert_finds(json.out, "$.plan", "[]");
 }
@@ -128,7 +131,7 @@ static void test_incomplete(void)
 
 static void test_problems(void)
 {
-    g_auto(Result) too_large = INSPECT(COSMOS3 "/nano", "--memory-limit=1K");
+    g_auto(Result) too_large = INSPECT(nano, "--memory-limit=1K");
     g_assert_cmpint(too_large.status, ==, 1);
     assert_has(too_large.errors, "needs .* but memory-limit is");
     assert_has(too_large.out, "up_proj");
@@ -140,8 +143,7 @@ static void test_problems(void)
     assert_has(damaged.errors, "\\A[^\n]*web page[^\n]*\n\\z");
     assert_has(damaged.out, "/vae: ");
 
-    g_auto(Result) odd_size = INSPECT(COSMOS3 "/nano", "--width=50"), absent = INSPECT("/no/such/model"),
-                   two = INSPECT("a", "b");
+    g_auto(Result) odd_size = INSPECT(nano, "--width=50"), absent = INSPECT("/no/such/model"), two = INSPECT("a", "b");
     assert_has(odd_size.errors, "multiples of 16");
     assert_has(absent.errors, "/no/such/model");
     g_assert_cmpint(odd_size.status, ==, 1);

@@ -58,7 +58,6 @@ static void test_widths(void)
     for (size_t i = 0; i < G_N_ELEMENTS(widths); i++) {
         check_shape((Shape){3, 1, 1, widths[i], false, {5}}, TYPE_BF16);
         check_shape((Shape){3, 1, 1, widths[i], false, {5}}, TYPE_F32);
-        free_allocations();
     }
 }
 
@@ -67,6 +66,7 @@ static void test_every_width(void)
     for (int width = 1; width <= MAX_HEAD_WIDTH; width++) {
         check_shape((Shape){2, 1, 1, width, width % 3 == 0, {3, width % 64 + 1}}, TYPE_BF16);
         check_shape((Shape){2, 1, 1, width, width % 3 == 0, {5}}, TYPE_F32);
+        free_allocations();
     }
 }
 
