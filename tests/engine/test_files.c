@@ -290,7 +290,6 @@ static void test_hub_cache(void)
 static void test_home_folder(void)
 {
     g_autofree char *folder = copy_model("nano"), *link = g_build_filename(g_get_home_dir(), "modèle", NULL);
-    g_assert_no_errno(g_mkdir_with_parents(g_get_home_dir(), 0700));
     g_assert_no_errno(symlink(folder, link));
     assert_like_original("~/modèle", COSMOS3 "/nano");
     g_assert_no_errno(g_unlink(link));
@@ -340,7 +339,10 @@ static void test_distilled_forms(void)
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+    /* G_TEST_OPTION_ISOLATE_DIRS leaks the paths that it replaces. */
+    g_autofree char *home = g_dir_make_tmp("nvfp4-home-XXXXXX", NULL);
+    g_setenv("HOME", home, TRUE);
+    g_test_init(&argc, &argv, NULL);
     g_test_add_func("/refused/wrong-paths", test_wrong_paths);
     g_test_add_func("/refused/missing-files", test_missing_files);
     g_test_add_func("/refused/pipe", test_pipe_in_place_of_a_file);
@@ -360,5 +362,7 @@ int main(int argc, char **argv)
     g_test_add_func("/accepted/unaligned-data", test_unaligned_data);
     g_test_add_func("/accepted/other-files", test_other_files_stay_shut);
     g_test_add_func("/accepted/distilled-forms", test_distilled_forms);
-    return g_test_run();
+    int status = g_test_run();
+    g_rmdir(home);
+    return status;
 }
