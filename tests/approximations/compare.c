@@ -9,8 +9,13 @@
 #include "../demo/measure.h"
 #include "spy.h"
 
+enum {
+    SIDE = 128,       /* the one size that the demo knows */
+    TOKEN_SCALE = 64, /* so its frames are as many blocks as those of 1280x720 */
+};
+
 typedef struct {
-    int prompts, size, jobs;
+    int prompts, jobs;
     gint64 seed;
     double guidance;
     char *cache;
@@ -48,7 +53,7 @@ static GBytes *make_clip(Nvfp4Model *model, const Trial *trial, int index, const
     g_autoptr(Nvfp4Request) request = nvfp4_request_new();
     nvfp4_request_set_prompt(request, prompt);
     nvfp4_request_set_seed(request, trial->seed + index);
-    nvfp4_request_set_size(request, trial->size, trial->size);
+    nvfp4_request_set_size(request, SIDE, SIDE);
     nvfp4_request_set_guidance(request, trial->guidance);
     nvfp4_request_set_threads(request, 1);
     nvfp4_request_set_precision(request, g_str_equal(parts[0], "exact")  ? NVFP4_PRECISION_EXACT
@@ -57,6 +62,7 @@ static GBytes *make_clip(Nvfp4Model *model, const Trial *trial, int index, const
     nvfp4_request_set_options(request, parts[1]);
     nvfp4_request_set_output(request, NVFP4_FORMAT_RGBX, lend_frame, take_frame, frames);
     spy.has_fp4 = strstr(setting, "fp4") != NULL;
+    spy.token_scale = TOKEN_SCALE;
     spy_on(request);
     clock_t start = clock();
     g_autoptr(Nvfp4Job) job = nvfp4_job_new(model, request, NULL, error);
@@ -74,8 +80,8 @@ static GBytes *exact_clip(Nvfp4Model *model, const Trial *trial, int index, Tall
 {
     if (!trial->cache)
         return make_clip(model, trial, index, "exact", tally, error);
-    g_autofree char *path = g_strdup_printf("%s/%d-%" G_GINT64_FORMAT "-%d-%g.rgbx", trial->cache, index, trial->seed,
-                                            trial->size, trial->guidance);
+    g_autofree char *path =
+        g_strdup_printf("%s/%d-%" G_GINT64_FORMAT "-%g.rgbx", trial->cache, index, trial->seed, trial->guidance);
     char *contents;
     gsize size;
     if (g_file_get_contents(path, &contents, &size, NULL))
@@ -86,13 +92,13 @@ static GBytes *exact_clip(Nvfp4Model *model, const Trial *trial, int index, Tall
                : NULL;
 }
 
-static void judge(const Trial *trial, int index, GBytes *clip, GBytes *exact, Tally *tally)
+static void judge(int index, GBytes *clip, GBytes *exact, Tally *tally)
 {
     gsize size;
     const guint8 *got = g_bytes_get_data(clip, &size), *want = g_bytes_get_data(exact, NULL);
     g_assert_cmpuint(g_bytes_get_size(exact), ==, size);
     Reading asked = reading_at(index);
-    Reading seen = measure_clip(got, (int)(size / 4 / trial->size / trial->size), trial->size, trial->size);
+    Reading seen = measure_clip(got, (int)(size / 4 / SIDE / SIDE), SIDE, SIDE);
     tally->colour += seen.colour == asked.colour;
     tally->shape += seen.shape == asked.shape;
     tally->direction += seen.direction == asked.direction;
@@ -115,7 +121,7 @@ static gboolean run_share(const Trial *trial, int job, Tally *tallies)
             g_autoptr(GBytes) clip =
                 s ? make_clip(model, trial, i, trial->settings[s], tally, &error) : g_bytes_ref(exact);
             if (clip)
-                judge(trial, i, clip, exact, tally);
+                judge(i, clip, exact, tally);
         }
     }
     if (error)
@@ -180,11 +186,10 @@ static gboolean report_all(const Trial *trial, Tally *tallies)
 
 int main(int argc, char **argv)
 {
-    Trial trial = {400, 128, (int)g_get_num_processors(), g_random_int(), .guidance = -1};
+    Trial trial = {400, (int)g_get_num_processors(), g_random_int(), .guidance = -1};
     const GOptionEntry entries[] = {
         {"prompts", 0, 0, G_OPTION_ARG_INT, &trial.prompts, "How many to score (400)", "N"},
         {"seed", 0, 0, G_OPTION_ARG_INT64, &trial.seed, "The first prompt's (a fresh one)", "N"},
-        {"size", 0, 0, G_OPTION_ARG_INT, &trial.size, "The clips' width and height (128)", "N"},
         {"guidance", 0, 0, G_OPTION_ARG_DOUBLE, &trial.guidance, "For all settings (the demo's, which is none)", "G"},
         {"jobs", 0, 0, G_OPTION_ARG_INT, &trial.jobs, "How many clips to make at once (one for each processor)", "N"},
         {"cache", 0, 0, G_OPTION_ARG_FILENAME, &trial.cache, "Keeps the exact clips for later runs", "FOLDER"},
@@ -193,8 +198,7 @@ int main(int argc, char **argv)
     g_autoptr(GOptionContext) options = g_option_context_new("PRECISION[,OPTIONS]...");
     g_autoptr(GError) error = NULL;
     g_option_context_add_main_entries(options, entries, NULL);
-    gboolean valid =
-        g_option_context_parse(options, &argc, &argv, &error) && trial.prompts > 0 && trial.size > 0 && trial.jobs > 0;
+    gboolean valid = g_option_context_parse(options, &argc, &argv, &error) && trial.prompts > 0 && trial.jobs > 0;
     for (int i = 1; i < argc; i++)
         valid &= g_regex_match_simple("^(exact|auto|fast)(,|$)", argv[i], 0, 0);
     if (!valid) {

@@ -1,7 +1,7 @@
 spy_dep = declare_dependency(
-  link_whole: static_library('spy', 'spy.c', dependencies: engine_internal_dep),
+  link_whole: static_library('spy', 'spy.c', 'fine_blocks.c', dependencies: engine_internal_dep),
   compile_args: '-DDEMO="@0@"'.format(meson.project_source_root() / 'engine' / 'demo' / 'model'),
-  link_args: '-Wl,--wrap=cpu_open',
+  link_args: '-Wl,--wrap=cpu_open,--wrap=radial_skips_any,--wrap=radial_mask',
   dependencies: engine_internal_dep,
 )
 

@@ -3,18 +3,22 @@
 #include <time.h>
 
 #include "cpu/cpu.h"
+#include "fine_blocks.h"
 #include "reference/reference.h"
 
 Spy spy;
 
-static void (*run_on_cpu)(Device *device, const Op *op, uintptr_t workspace);
+static RunOp run_on_cpu;
 static Work *current; /* NULL outside the steps */
 
-static void count_attention(const AttentionOp *op, Work *work)
+static gboolean has_fine_blocks(const Op *op)
 {
-    work->attentions++;
-    work->quantized_attentions += op->quantized;
-    work->sparse_attentions += op->visible.rank > 0;
+    return op->kind == OP_ATTENTION && op->attention.visible.rank && spy.token_scale;
+}
+
+static double scores_of(const AttentionOp *op)
+{
+    double scores = 0;
     int64_t rows = op->queries.shape[0];
     if (op->visible.rank) {
         g_assert_cmpint(op->visible.shape[0], ==, divide_up(rows, SPARSE_BLOCK));
@@ -25,7 +29,8 @@ static void count_attention(const AttentionOp *op, Work *work)
         for (int64_t row = 0; row < rows; row += SPARSE_BLOCK)
             for (int64_t key = 0; key < s->keys.shape[0]; key += SPARSE_BLOCK)
                 if (!attention_skips(op, s, row, key))
-                    work->scores += (double)(MIN(SPARSE_BLOCK, rows - row) * MIN(SPARSE_BLOCK, s->keys.shape[0] - key));
+                    scores += (double)(MIN(SPARSE_BLOCK, rows - row) * MIN(SPARSE_BLOCK, s->keys.shape[0] - key));
+    return scores;
 }
 
 static gboolean is_fp4(const Op *op)
@@ -33,10 +38,14 @@ static gboolean is_fp4(const Op *op)
     return op->kind == OP_LINEAR && quantize_for(&op->linear, op->linear.projections[0].weight) == QUANTIZE_FP4;
 }
 
-static void count(const Op *op, Work *work)
+static void count(const Op *op, double scores, Work *work)
 {
-    if (op->kind == OP_ATTENTION)
-        count_attention(&op->attention, work);
+    if (op->kind == OP_ATTENTION) {
+        work->attentions++;
+        work->quantized_attentions += op->attention.quantized;
+        work->sparse_attentions += op->attention.visible.rank > 0;
+        work->scores += scores;
+    }
     work->fp4_linears += is_fp4(op);
     work->fp4_offers += op->kind == OP_LINEAR && op->linear.quantize >= QUANTIZE_FP4;
 }
@@ -88,14 +97,17 @@ static void run_in_fp4(Device *device, Op op, uintptr_t workspace)
 
 static void run(Device *device, const Op *op, uintptr_t workspace)
 {
-    if (current) {
-        count(op, current);
-        count(op, &spy.total);
-    }
+    double scores = op->kind == OP_ATTENTION && !has_fine_blocks(op) ? scores_of(&op->attention) : 0;
     if (is_fp4(op))
         run_in_fp4(device, *op, workspace);
+    else if (has_fine_blocks(op))
+        scores = attend_in_fine_blocks(run_on_cpu, device, &op->attention, workspace);
     else
         run_on_cpu(device, op, workspace);
+    if (current) {
+        count(op, scores, current);
+        count(op, scores, &spy.total);
+    }
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
@@ -128,7 +140,7 @@ static void follow(Nvfp4Phase phase, gint64 done, gint64 total, G_GNUC_UNUSED do
 
 void spy_on(Nvfp4Request *request)
 {
-    spy = (Spy){spy.has_fp4, .chunk_rows = spy.chunk_rows};
+    spy = (Spy){spy.has_fp4, spy.chunk_rows, .token_scale = spy.token_scale};
     current = NULL;
     nvfp4_request_set_device(request, "cpu");
     nvfp4_request_set_progress_func(request, follow, NULL);

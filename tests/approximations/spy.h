@@ -13,8 +13,9 @@ typedef struct {
 } Work;
 
 typedef struct {
-    gboolean has_fp4;  /* These two are to set, before a job is made. */
+    gboolean has_fp4;  /* These three are to set, before a job is made. */
     gint64 chunk_rows; /* 0: the device's own */
+    int token_scale;   /* as in fine_blocks.h; 0: the device's own sparse attention */
 
     Work steps[SPY_STEPS], total;
     double denoising_seconds; /* of the processor */

@@ -178,6 +178,12 @@ static void test_sparse_attention(Case *c, G_GNUC_UNUSED gconstpointer data)
     double scores = spy.steps[1].scores;
     g_assert_cmpint(spy.steps[0].sparse_attentions, ==, 0);
     g_assert_cmpfloat(scores, <, spy.steps[0].scores);
+    if (c->kind == COSMOS3_TEXT) { /* the quality figure rests on this emulation */
+        spy.token_scale = 1;
+        assert_close(run(c, "sparse-attention=true"), whole);
+        g_assert_cmpfloat(spy.steps[1].scores, ==, scores);
+        spy.token_scale = 0;
+    }
     spy.chunk_rows = SPARSE_BLOCK;
     assert_close(run(c, "sparse-attention=true"), whole);
     g_assert_cmpfloat(spy.steps[1].scores, ==, scores);
