@@ -9,6 +9,7 @@
 #include "checkpoint/file.h"
 #include "checkpoint/header.h"
 #include "runtime/error.h"
+#include "runtime/headroom.h"
 
 enum {
     MAX_ENTRIES = 2 * HEADER_MAX_TENSORS,
@@ -79,11 +80,6 @@ static guint64 load_le64(const char *bytes)
     return GUINT64_FROM_LE(number);
 }
 
-static gboolean refuse_memory(const TensorFile *file, GError **error)
-{
-    return fail(error, NVFP4_ERROR_OUT_OF_MEMORY, "There is no memory to read %s. Close other programs.", file->path);
-}
-
 /* libzip allocates for as many entries as a ZIP64 end record claims, before it reads any. Such records are found
  * through locators, which lie no further from the end than the longest comment allows. */
 static gboolean check_entry_count(const TensorFile *file, GError **error)
@@ -93,7 +89,7 @@ static gboolean check_entry_count(const TensorFile *file, GError **error)
     gsize size = MIN(file_size, TAIL_BYTES);
     g_autofree char *tail = g_try_malloc(size);
     if (!tail)
-        return refuse_memory(file, error);
+        return fail_without_memory(file->path, error);
     if (!file_read(file->descriptor, file->path, tail, size, file_size - size, error))
         return FALSE;
     for (const char *locator = tail, *end = tail + size;
@@ -120,7 +116,7 @@ Archive *archive_open(const TensorFile *file, GError **error)
     archive->zip = source ? zip_open_from_source(source, ZIP_RDONLY, &problem) : NULL;
     if (!archive->zip) {
         if (zip_error_code_zip(&problem) == ZIP_ER_MEMORY)
-            refuse_memory(file, error);
+            fail_without_memory(file->path, error);
         else
             fail(error, NVFP4_ERROR_BAD_MODEL,
                  "%s is truncated or damaged: it starts as a zip archive, but has no valid directory at its end (%s). "

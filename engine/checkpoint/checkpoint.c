@@ -2,6 +2,9 @@
 
 #include "checkpoint/folder.h"
 #include "runtime/error.h"
+#include "runtime/headroom.h"
+
+enum { BYTES_A_NAME = 128 }; /* in a hash table that grows */
 
 static gboolean add_file(Checkpoint *checkpoint, const char *name, GError **error)
 {
@@ -10,6 +13,9 @@ static gboolean add_file(Checkpoint *checkpoint, const char *name, GError **erro
     if (!file)
         return FALSE;
     g_ptr_array_add(checkpoint->files, file);
+    if (!headroom_check(BYTES_A_NAME * (guint64)(g_hash_table_size(checkpoint->tensors) + file->tensors->len), path,
+                        error))
+        return FALSE;
     for (guint i = 0; i < file->tensors->len; i++) {
         StoredTensor *tensor = &g_array_index(file->tensors, StoredTensor, i);
         const StoredTensor *twin = g_hash_table_lookup(checkpoint->tensors, tensor->name);

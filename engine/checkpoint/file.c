@@ -6,6 +6,7 @@
 
 #include "checkpoint/unfinished.h"
 #include "runtime/error.h"
+#include "runtime/headroom.h"
 
 #define BOM "\xef\xbb\xbf"
 
@@ -87,11 +88,23 @@ static char *read_whole(const char *path, gsize limit, int code, gsize *size, GE
         fail(error, code, "%s has %zu bytes, and the limit for such a file is %zu. Check that it is the right file.",
              path, *size, limit);
     else if (!(bytes = g_try_malloc0(*size + 1)))
-        fail(error, NVFP4_ERROR_OUT_OF_MEMORY, "There is no memory to read %s. Close other programs.", path);
+        fail_without_memory(path, error);
     else if (!file_read(descriptor, path, bytes, *size, 0, error))
         g_clear_pointer(&bytes, g_free);
     close(descriptor);
     return bytes;
+}
+
+static void unify_line_ends(char *text)
+{
+    char *out = strchrnul(text, '\r');
+    for (const char *in = out; *in; in++) {
+        if (*in != '\r')
+            *out++ = *in;
+        else if (in[1] != '\n')
+            *out++ = '\n';
+    }
+    *out = '\0';
 }
 
 char *file_read_text(const char *path, gsize limit, int code, GError **error)
@@ -105,13 +118,8 @@ char *file_read_text(const char *path, gsize limit, int code, GError **error)
         fail(error, code, "%s is not UTF-8 text (see byte %td). Save it as UTF-8.", path, end - text);
         return NULL;
     }
-    char *out = text;
-    for (const char *in = text + (g_str_has_prefix(text, BOM) ? strlen(BOM) : 0); *in; in++) {
-        if (*in != '\r')
-            *out++ = *in;
-        else if (in[1] != '\n')
-            *out++ = '\n';
-    }
-    *out = '\0';
+    if (g_str_has_prefix(text, BOM))
+        memmove(text, text + strlen(BOM), size + 1 - strlen(BOM));
+    unify_line_ends(text);
     return g_steal_pointer(&text);
 }

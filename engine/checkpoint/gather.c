@@ -4,7 +4,7 @@
 
 #include "checkpoint/dtype.h"
 #include "checkpoint/file.h"
-#include "runtime/error.h"
+#include "runtime/headroom.h"
 
 enum { MAX_AXES = STORED_MAX_RANK + 1, SMALL_READ = 4 << 10, LARGEST_READ = 256 << 10, MAX_WASTE = 4 };
 
@@ -89,8 +89,7 @@ gboolean gather_read(const StoredTensor *tensor, guint64 offset, void *buffer, g
     int rank = tensor->rank;
     g_autofree guint8 *scratch = g_try_malloc(LARGEST_READ);
     if (!scratch)
-        return fail(error, NVFP4_ERROR_OUT_OF_MEMORY, "There is no memory to read %s. Close other programs.",
-                    tensor->name);
+        return fail_without_memory(tensor->name, error);
     Gather gather = {tensor->file, rank + 1, .first = offset, offset + size, buffer, scratch};
     Box whole = {.source = tensor->offset};
     whole.shape[rank] = dtype_from_name(tensor->dtype)->size;

@@ -2,6 +2,7 @@
 
 #include "checkpoint/file.h"
 #include "runtime/error.h"
+#include "runtime/headroom.h"
 
 char *header_read(const TensorFile *file, guint64 offset, guint64 size, GError **error)
 {
@@ -14,7 +15,7 @@ char *header_read(const TensorFile *file, guint64 offset, guint64 size, GError *
     }
     g_autofree char *bytes = g_try_malloc0(size + 1);
     if (!bytes) {
-        fail(error, NVFP4_ERROR_OUT_OF_MEMORY, "There is no memory to read %s. Close other programs.", file->path);
+        fail_without_memory(file->path, error);
         return NULL;
     }
     return file_read(file->descriptor, file->path, bytes, size, offset, error) ? g_steal_pointer(&bytes) : NULL;
@@ -37,6 +38,8 @@ gboolean header_add(TensorFile *file, const char *name, StoredTensor tensor, GEr
 {
     if (file->tensors->len == HEADER_MAX_TENSORS)
         return header_fail_too_many(file, error);
+    if (!headroom_check_doubling(file->tensors->len, HEADER_BYTES_A_TENSOR, file->path, error))
+        return FALSE;
     tensor.name = g_strdup(name);
     g_array_append_val(file->tensors, tensor);
     return TRUE;

@@ -4,6 +4,8 @@
 #include "checkpoint/tensor_file.h"
 
 enum { HEADER_MAX_BYTES = 16 << 20, HEADER_MAX_TENSORS = 1 << 16 };
+/* The most memory that one takes in a table, with the longest name that a pickle may give it. */
+enum { HEADER_BYTES_A_TENSOR = 2048 };
 
 /* The part of a file that describes its tensors, with a terminator. */
 char *header_read(const TensorFile *file, guint64 offset, guint64 size, GError **error);

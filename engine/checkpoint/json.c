@@ -2,6 +2,14 @@
 
 #include "checkpoint/file.h"
 #include "runtime/error.h"
+#include "runtime/headroom.h"
+
+/* Above what json-glib takes for each, measured with 1.6. */
+enum { BYTES_A_VALUE = 192, BYTES_AN_OBJECT = 384, COPIES_OF_TEXT = 6 };
+
+typedef struct {
+    guint values, objects;
+} Census;
 
 static gboolean has_four_digits(const char *c)
 {
@@ -15,38 +23,52 @@ static gboolean is_surrogate(const char *c, const char *digits)
            strchr(digits, g_ascii_tolower(c[3]));
 }
 
-/* json-glib recurses without a limit before 1.10. It also takes single quotes and comments, which could hide brackets
- * from this count, and it cuts strings short at an escaped NUL. A value of two bytes takes it a hundred to hold. */
-static const char *find_hazard(const char *text)
+/* Moves `c` from a string's opening quote to its closing one, or to the last byte of the text. */
+static const char *find_hazard_in_string(const char **c)
 {
-    int depth = 0, values = 0;
-    gboolean quoted = FALSE;
-    for (const char *c = text; *c; c++) {
-        if (quoted && *c == '\\' && (g_ascii_isdigit(c[1]) || strncmp(c, "\\u0000", 6) == 0))
+    const char *at = *c + 1;
+    for (; *at && *at != '"'; at++) {
+        if (*at != '\\')
+            continue;
+        if (g_ascii_isdigit(at[1]) || strncmp(at, "\\u0000", 6) == 0)
             return "it has an octal or NUL escape";
-        if (quoted && *c == '\\' && c[1] == 'u' && !has_four_digits(c + 2))
+        if (at[1] == 'u' && !has_four_digits(at + 2))
             return "it has a \\u escape without four hexadecimal digits";
         /* json-glib would make invalid UTF-8 of half a pair, and swallow what follows it, a closing quote too. */
-        if (quoted && *c == '\\' && is_surrogate(c, "89ab") && is_surrogate(c + 6, "cdef"))
-            c += 11;
-        else if (quoted && *c == '\\' && is_surrogate(c, "89abcdef"))
+        if (is_surrogate(at, "89ab") && is_surrogate(at + 6, "cdef"))
+            at += 11;
+        else if (is_surrogate(at, "89abcdef"))
             return "it has half of a surrogate pair in place of a Unicode string";
-        else if (quoted && *c == '\\' && c[1])
-            c++;
-        else if (*c == '"')
-            quoted = !quoted;
-        else if (quoted)
+        else if (at[1])
+            at++;
+    }
+    *c = *at ? at : at - 1;
+    return NULL;
+}
+
+/* json-glib recurses without a limit before 1.10. It also takes single quotes and comments, which could hide brackets
+ * from this count, and it cuts strings short at an escaped NUL. */
+static const char *find_hazard(const char *text, Census *census)
+{
+    char first = text[strspn(text, " \t\r\n")];
+    const char *hazard = first == '{' ? NULL : first ? "it does not start with '{'" : "it is empty";
+    int depth = 0;
+    for (const char *c = text; *c && !hazard; c++) {
+        if (*c == ' ')
             continue;
+        census->objects += *c == '{';
+        if (*c == '"')
+            hazard = find_hazard_in_string(&c);
         else if (*c == '\'' || *c == '/' || *c == '#')
-            return "it has comments or single quotes";
+            hazard = "it has comments or single quotes";
         else if ((*c == '[' || *c == '{') && ++depth > JSON_MAX_DEPTH)
-            return "it nests more than 64 levels deep";
-        else if ((*c == '[' || *c == '{' || *c == ',') && ++values > JSON_MAX_VALUES)
-            return "it has more than 4 million values";
+            hazard = "it nests more than 64 levels deep";
+        else if ((*c == '[' || *c == '{' || *c == ',') && ++census->values > JSON_MAX_VALUES)
+            hazard = "it has more than 4 million values";
         else if ((*c == ']' || *c == '}') && --depth == 0)
             return c[1 + strspn(c + 1, " \t\r\n")] ? "it goes on after its closing bracket" : NULL;
     }
-    return NULL;
+    return hazard;
 }
 
 /* Python writes Infinity, as in a scheduler's lambda_min_clipped. A number too large for a double has the same value,
@@ -67,70 +89,70 @@ static char *respell_infinities(const char *text)
     return copy;
 }
 
-static const char *find_wrong_start(const char *text)
+gboolean fail_not_json(const char *path, const char *problem, GError **error)
 {
-    char first = text[strspn(text, " \t\r\n")];
-    return first == '{' ? NULL : first ? "it does not start with '{'" : "it is empty";
+    return fail(error, NVFP4_ERROR_BAD_MODEL, "%s does not hold a JSON object: %s. Correct it, or download it again.",
+                path, problem);
 }
 
-/* Half of a tokenizer.json is indentation, which json-glib reads as slowly as the rest. */
-static char *without_indentation(const char *text)
+static gboolean check_text(const char *text, Census *census, const char *path, GError **error)
 {
-    char *copy = g_try_malloc(strlen(text) + 1), *out = copy;
-    if (!copy)
-        return NULL;
-    gboolean quoted = FALSE;
-    for (const char *c = text; *c; c++) {
-        *out++ = *c;
-        if (quoted && *c == '\\' && c[1])
-            *out++ = *++c;
-        else if (*c == '"')
-            quoted = !quoted;
-        else if (!quoted && *c == '\n')
-            c += strspn(c + 1, " ");
-    }
-    *out = '\0';
-    return copy;
+    const char *hazard = find_hazard(text, census);
+    return !hazard || fail_not_json(path, hazard, error);
+}
+
+static guint64 count_tree_bytes(const char *text, Census census)
+{
+    return COPIES_OF_TEXT * (guint64)strlen(text) + BYTES_A_VALUE * (guint64)census.values +
+           BYTES_AN_OBJECT * (guint64)census.objects;
 }
 
 JsonObject *parse_json_object(const char *text, const char *path, GError **error)
 {
+    Census census = {0};
+    if (!check_text(text, &census, path, error) || !headroom_check(count_tree_bytes(text, census), path, error))
+        return NULL;
     g_autoptr(JsonParser) parser = json_parser_new();
     g_autoptr(GError) syntax = NULL;
-    const char *problem = find_wrong_start(text) ? find_wrong_start(text) : find_hazard(text);
-    g_autofree char *respelled = problem ? NULL : respell_infinities(text);
-    if (!problem && !json_parser_load_from_data(parser, respelled ? respelled : text, -1, &syntax))
-        problem = syntax->message;
-    if (!problem && !node_is_object(json_parser_get_root(parser)))
-        problem = "it is incomplete";
-    if (problem) {
-        fail(error, NVFP4_ERROR_BAD_MODEL, "%s does not hold a JSON object: %s. Correct it, or download it again.",
-             path, problem);
-        return NULL;
-    }
-    return json_node_dup_object(json_parser_get_root(parser));
+    g_autofree char *respelled = respell_infinities(text);
+    if (json_parser_load_from_data(parser, respelled ? respelled : text, -1, &syntax) &&
+        node_is_object(json_parser_get_root(parser)))
+        return json_node_dup_object(json_parser_get_root(parser));
+    fail_not_json(path, syntax ? syntax->message : "it is incomplete", error);
+    return NULL;
+}
+
+static char *read_text(const char *path, GError **error)
+{
+    g_autofree char *text = file_read_text(path, JSON_MAX_BYTES, NVFP4_ERROR_BAD_MODEL, error);
+    const char *stand_in = text ? file_describe_stand_in(text) : NULL;
+    if (!stand_in)
+        return g_steal_pointer(&text);
+    fail(error, NVFP4_ERROR_BAD_MODEL, "%s is %s.", path, stand_in);
+    return NULL;
 }
 
 JsonObject *read_json_object(const char *path, GError **error)
 {
-    g_autofree char *text = file_read_text(path, JSON_MAX_BYTES, NVFP4_ERROR_BAD_MODEL, error);
-    const char *stand_in = text ? file_describe_stand_in(text) : NULL;
-    if (stand_in) {
-        fail(error, NVFP4_ERROR_BAD_MODEL, "%s is %s.", path, stand_in);
-        return NULL;
-    }
-    if (!text)
-        return NULL;
-    g_autofree char *compact = without_indentation(text);
-    JsonObject *object = compact ? parse_json_object(compact, path, NULL) : NULL;
-    return object ? object : parse_json_object(text, path, error); /* whose message has the right column */
+    g_autofree char *text = read_text(path, error);
+    return text ? parse_json_object(text, path, error) : NULL;
 }
 
-JsonNode *parse_json_value(const char *text)
+char *read_json_text(const char *path, GError **error)
 {
+    g_autofree char *text = read_text(path, error);
+    return text && check_text(text, &(Census){0}, path, error) ? g_steal_pointer(&text) : NULL;
+}
+
+gboolean parse_json_value(const char *text, const char *path, JsonNode **value, GError **error)
+{
+    if (!headroom_check(strlen(text), path, error))
+        return FALSE;
     g_autofree char *wrapped = g_strconcat("{\"value\":", text, "}", NULL);
-    g_autoptr(JsonObject) root = parse_json_object(wrapped, "", NULL);
-    return root && json_object_get_size(root) == 1 ? json_object_dup_member(root, "value") : NULL;
+    g_autoptr(GError) problem = NULL;
+    g_autoptr(JsonObject) root = parse_json_object(wrapped, path, &problem);
+    *value = root && json_object_get_size(root) == 1 ? json_object_dup_member(root, "value") : NULL;
+    return !g_error_matches(problem, NVFP4_ERROR, NVFP4_ERROR_OUT_OF_MEMORY) || fail_without_memory(path, error);
 }
 
 static gboolean holds(JsonNode *node, GType type)

@@ -8,8 +8,13 @@ enum { JSON_MAX_BYTES = 64 << 20, JSON_MAX_DEPTH = 64, JSON_MAX_VALUES = 4000000
 /* `path` names the text in errors. Release the results with json_object_unref(). */
 JsonObject *parse_json_object(const char *text, const char *path, GError **error);
 JsonObject *read_json_object(const char *path, GError **error);
-/* Any value, or NULL if the text is not one within the limits. Release it with json_node_unref(). */
-JsonNode *parse_json_value(const char *text);
+/* Sets `value` to any value, or to NULL if the text is not one within the limits. Fails only for lack of memory. */
+gboolean parse_json_value(const char *text, const char *path, JsonNode **value, GError **error);
+
+/* For a JsonCursor: the text of an object, whose limits and escapes have been checked, but not its syntax. */
+char *read_json_text(const char *path, GError **error);
+/* Sets `error` and returns FALSE. `problem` is a clause. */
+gboolean fail_not_json(const char *path, const char *problem, GError **error);
 
 /* These accept NULL, and say whether the node is of that type. */
 gboolean node_is_integer(JsonNode *node);

@@ -11,6 +11,7 @@ engine_sources += files(
   'gather.c',
   'header.c',
   'json.c',
+  'json_cursor.c',
   'pickle.c',
   'safetensors.c',
   'state_dict.c',

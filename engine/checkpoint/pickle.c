@@ -2,6 +2,7 @@
 #include "checkpoint/pickle.h"
 
 #include "runtime/error.h"
+#include "runtime/headroom.h"
 
 enum {
     OP_MARK = '(',
@@ -56,6 +57,8 @@ enum {
 };
 
 enum { FIRST_PROTOCOL = 2, LAST_PROTOCOL = 5, MAX_NAME_PART = 200 };
+/* An instruction of one byte may make a value and its list, and lengthen three arrays. */
+enum { BYTES_AN_INSTRUCTION = 192 };
 
 /* The first fault is kept, and the rest of that instruction goes on harmlessly. */
 typedef struct {
@@ -252,6 +255,8 @@ static void remember(Machine *machine, guint64 index)
     PickleValue *value = peek(machine, 0);
     if (!require(machine, index < MIN(machine->size, PICKLE_MAX_VALUES), "has a memo entry out of range"))
         return;
+    if (index > machine->memo->len && !headroom_check(2 * index * sizeof value, machine->path, &machine->error))
+        return;
     if (index >= machine->memo->len)
         g_ptr_array_set_size(machine->memo, (int)index + 1);
     machine->memo->pdata[index] = value;
@@ -350,8 +355,9 @@ Pickle *pickle_read(const void *bytes, gsize size, gboolean (*allows)(const char
     pickle->names = g_string_chunk_new(1024);
     g_autoptr(GPtrArray) stack = g_ptr_array_new(), memo = g_ptr_array_new();
     Machine machine = {pickle, bytes, size, .position = 2, stack, memo, allows, path, NULL};
-    while (!pickle->root && !machine.error)
-        step(&machine);
+    for (guint done = 0; !pickle->root && !machine.error; done++)
+        if (headroom_check_doubling(done, BYTES_AN_INSTRUCTION, path, &machine.error))
+            step(&machine);
     pickle->size = machine.position;
     if (!machine.error)
         return g_steal_pointer(&pickle);

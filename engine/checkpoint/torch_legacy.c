@@ -6,6 +6,7 @@
 #include "checkpoint/pickle.h"
 #include "checkpoint/state_dict.h"
 #include "runtime/error.h"
+#include "runtime/headroom.h"
 
 enum { MAGIC_NUMBER, FORMAT_VERSION, MACHINE, CONTENTS, STORAGE_ORDER, PICKLES };
 
@@ -40,6 +41,9 @@ static gboolean measure_storages(Storages *storages, const Pickle *contents, GEr
             !pickle_is(length, PICKLE_INTEGER) || pickle_count(pickle_item(id, 5)) ||
             !g_uint64_checked_mul(&extent.size, length->integer, dtype->size))
             return refuse(storages, "has a storage that is damaged, or is not of plain numbers", error);
+        if (!headroom_check_doubling(g_hash_table_size(storages->extents), HEADER_BYTES_A_TENSOR, storages->file->path,
+                                     error))
+            return FALSE;
         g_hash_table_insert(storages->extents, g_strndup(key->text, key->length), g_memdup2(&extent, sizeof extent));
     }
     return TRUE;

@@ -56,7 +56,9 @@ static gboolean add_file(GArray *listing, const char *path, JsonNode *size, cons
 
 gboolean listing_add_page(GArray *listing, const GString *page, const char *source, GError **error)
 {
-    g_autoptr(JsonNode) items = parse_json_value(page->str);
+    g_autoptr(JsonNode) items = NULL;
+    if (!parse_json_value(page->str, source, &items, error))
+        return FALSE;
     if (!node_is_array(items))
         return fail(error, NVFP4_ERROR_BAD_MODEL,
                     "The reply about %s is not a list of files. Check HF_ENDPOINT, and any proxy.", source);

@@ -8,6 +8,7 @@ engine_sources += files(
   'fit.c',
   'fit_opencv.c',
   'gpus.c',
+  'headroom.c',
   'host.c',
   'input.c',
   'low_rank.c',

@@ -1,17 +1,26 @@
 #include "text/bpe.h"
 
+#define FNV_PRIME G_GUINT64_CONSTANT(0x100000001b3)
+
 enum { NONE = -1 };
 
 typedef struct {
+    guint32 spelling; /* an offset into the spellings; 0 in an empty slot */
+    gint32 id;
+} Token;
+
+typedef struct {
     gint32 left, right, joined;
-    guint32 rank;
+    guint32 rank; /* from 1; 0 in an empty slot */
 } Merge;
 
+/* The two hash tables are probed linearly, and are never more than half full. GLib's could not fail to allocate. */
 struct Bpe {
-    GStringChunk *spellings;
-    GHashTable *ids;    /* spelling -> id */
-    GHashTable *merges; /* a set of Merge, by left and right */
-    guint32 next_rank;
+    char *spellings;
+    Token *tokens;
+    Merge *merges;
+    guint32 spelt_bytes, token_count, last_rank;
+    guint token_bits, merge_bits; /* each table has 2^bits slots */
     gboolean ignore_merges;
     gunichar byte_spelling[256];
     gint32 byte_id[256];
@@ -28,25 +37,60 @@ typedef struct {
     gint32 position, joined;
 } Candidate;
 
-static guint merge_hash(gconstpointer key)
+static guint32 first_slot(guint64 hash, guint bits)
 {
-    const Merge *merge = key;
-    return (guint)merge->left * 2654435761u + (guint)merge->right;
+    return (guint32)(hash * G_GUINT64_CONSTANT(0x9e3779b97f4a7c15) >> (64 - bits));
 }
 
-static gboolean merge_equal(gconstpointer first, gconstpointer second)
+static guint32 next_slot(guint32 slot, guint bits)
 {
-    const Merge *a = first, *b = second;
-    return a->left == b->left && a->right == b->right;
+    return (slot + 1) & ((1u << bits) - 1);
 }
 
-Bpe *bpe_new(gboolean ignore_merges)
+/* The slot of the token that the two parts spell, or the empty one where it belongs. */
+static Token *token_slot(const Bpe *bpe, const char *head, const char *tail)
 {
-    Bpe *bpe = g_new0(Bpe, 1);
-    bpe->spellings = g_string_chunk_new(64 << 10);
-    bpe->ids = g_hash_table_new(g_str_hash, g_str_equal);
-    bpe->merges = g_hash_table_new_full(merge_hash, merge_equal, g_free, NULL);
+    guint64 hash = 0;
+    gsize head_length = 0;
+    for (; head[head_length]; head_length++)
+        hash = (hash ^ (guchar)head[head_length]) * FNV_PRIME;
+    for (const char *c = tail; *c; c++)
+        hash = (hash ^ (guchar)*c) * FNV_PRIME;
+
+    for (guint32 slot = first_slot(hash, bpe->token_bits);; slot = next_slot(slot, bpe->token_bits)) {
+        Token *token = &bpe->tokens[slot];
+        const char *spelling = bpe->spellings + token->spelling;
+        if (!token->spelling ||
+            (strncmp(spelling, head, head_length) == 0 && strcmp(spelling + head_length, tail) == 0))
+            return token;
+    }
+}
+
+static gint32 find_joined(const Bpe *bpe, const char *head, const char *tail)
+{
+    const Token *token = token_slot(bpe, head, tail);
+    return token->spelling ? token->id : NONE;
+}
+
+static Merge *merge_slot(const Bpe *bpe, gint32 left, gint32 right)
+{
+    guint32 slot = first_slot((guint64)left << 32 | (guint32)right, bpe->merge_bits);
+    while (bpe->merges[slot].rank && (bpe->merges[slot].left != left || bpe->merges[slot].right != right))
+        slot = next_slot(slot, bpe->merge_bits);
+    return &bpe->merges[slot];
+}
+
+Bpe *bpe_new(BpeCapacity capacity, gboolean ignore_merges)
+{
+    g_autoptr(Bpe) bpe = g_new0(Bpe, 1);
+    bpe->token_bits = g_bit_storage(capacity.tokens) + 1;
+    bpe->merge_bits = g_bit_storage(capacity.merges) + 1;
+    bpe->spelt_bytes = 1;
     bpe->ignore_merges = ignore_merges;
+    if (!(bpe->spellings = g_try_malloc0(bpe->spelt_bytes + capacity.spelt_bytes)) ||
+        !(bpe->tokens = g_try_new0(Token, (gsize)1 << bpe->token_bits)) ||
+        !(bpe->merges = g_try_new0(Merge, (gsize)1 << bpe->merge_bits)))
+        return NULL;
 
     /* GPT-2's alphabet: visible Latin-1 characters stand for themselves, and the other bytes count up from U+0100. */
     gunichar substitute = 0x100;
@@ -55,20 +99,26 @@ Bpe *bpe_new(gboolean ignore_merges)
         bpe->byte_spelling[byte] = visible ? byte : substitute++;
         bpe->byte_id[byte] = NONE;
     }
-    return bpe;
+    return g_steal_pointer(&bpe);
 }
 
 void bpe_free(Bpe *bpe)
 {
-    g_hash_table_unref(bpe->merges);
-    g_hash_table_unref(bpe->ids);
-    g_string_chunk_free(bpe->spellings);
+    g_free(bpe->merges);
+    g_free(bpe->tokens);
+    g_free(bpe->spellings);
     g_free(bpe);
 }
 
 void bpe_add_token(Bpe *bpe, const char *token, gint32 id)
 {
-    g_hash_table_insert(bpe->ids, g_string_chunk_insert(bpe->spellings, token), GINT_TO_POINTER(id));
+    Token *slot = token_slot(bpe, token, "");
+    if (!slot->spelling) {
+        slot->spelling = bpe->spelt_bytes;
+        bpe->spelt_bytes = g_stpcpy(bpe->spellings + slot->spelling, token) + 1 - bpe->spellings;
+        bpe->token_count++;
+    }
+    slot->id = id;
 
     gunichar first = g_utf8_get_char_validated(token, -1);
     if (!first || !g_unichar_validate(first) || *g_utf8_next_char(token))
@@ -78,19 +128,18 @@ void bpe_add_token(Bpe *bpe, const char *token, gint32 id)
             bpe->byte_id[byte] = id;
 }
 
-char *bpe_add_merge(Bpe *bpe, const char *left, const char *right)
+gboolean bpe_add_merge(Bpe *bpe, const char *left, const char *right)
 {
-    g_autofree char *joined = g_strconcat(left, right, NULL);
-    Merge merge = {bpe_find(bpe, left), bpe_find(bpe, right), bpe_find(bpe, joined), bpe->next_rank++};
+    Merge merge = {bpe_find(bpe, left), bpe_find(bpe, right), find_joined(bpe, left, right), ++bpe->last_rank};
     if (merge.left == NONE || merge.right == NONE || merge.joined == NONE)
-        return g_strdup(merge.left == NONE ? left : merge.right == NONE ? right : joined);
-    g_hash_table_add(bpe->merges, g_memdup2(&merge, sizeof merge));
-    return NULL;
+        return FALSE;
+    *merge_slot(bpe, merge.left, merge.right) = merge;
+    return TRUE;
 }
 
 gint32 bpe_size(const Bpe *bpe)
 {
-    return (gint32)g_hash_table_size(bpe->ids);
+    return (gint32)bpe->token_count;
 }
 
 gboolean bpe_has_every_byte(const Bpe *bpe)
@@ -103,8 +152,7 @@ gboolean bpe_has_every_byte(const Bpe *bpe)
 
 gint32 bpe_find(const Bpe *bpe, const char *token)
 {
-    gpointer id;
-    return g_hash_table_lookup_extended(bpe->ids, token, NULL, &id) ? GPOINTER_TO_INT(id) : NONE;
+    return find_joined(bpe, token, "");
 }
 
 static gint32 find_whole_word(const Bpe *bpe, const char *word, gsize length)
@@ -151,8 +199,8 @@ static const Merge *merge_at(const Bpe *bpe, const Symbol *symbols, gint32 posit
 {
     if (position == NONE || symbols[position].id == NONE || symbols[position].next == NONE)
         return NULL;
-    Merge pair = {.left = symbols[position].id, .right = symbols[symbols[position].next].id};
-    return g_hash_table_lookup(bpe->merges, &pair);
+    const Merge *merge = merge_slot(bpe, symbols[position].id, symbols[symbols[position].next].id);
+    return merge->rank ? merge : NULL;
 }
 
 static void offer_merge(const Bpe *bpe, const Symbol *symbols, gint32 position, GArray *queue)
@@ -210,13 +258,11 @@ void bpe_encode(const Bpe *bpe, const char *word, gsize length, GArray *ids)
 
 void bpe_decode(const Bpe *bpe, gint32 id, GString *text)
 {
-    GHashTableIter tokens;
-    gpointer spelling, found;
-    for (g_hash_table_iter_init(&tokens, bpe->ids); g_hash_table_iter_next(&tokens, &spelling, &found);) {
-        if (GPOINTER_TO_INT(found) != id)
+    for (const Token *token = bpe->tokens; token < bpe->tokens + ((gsize)1 << bpe->token_bits); token++) {
+        if (!token->spelling || token->id != id)
             continue;
         glong length;
-        g_autofree gunichar *characters = g_utf8_to_ucs4(spelling, -1, NULL, &length, NULL);
+        g_autofree gunichar *characters = g_utf8_to_ucs4(bpe->spellings + token->spelling, -1, NULL, &length, NULL);
         for (glong i = 0; characters && i < length; i++)
             for (int byte = 0; byte < 256; byte++)
                 if (bpe->byte_spelling[byte] == characters[i])

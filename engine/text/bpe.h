@@ -6,20 +6,29 @@
 
 typedef struct Bpe Bpe;
 
-/* With `ignore_merges`, a word that is itself a token is taken whole. */
-Bpe *bpe_new(gboolean ignore_merges);
+/* The most that will be added. */
+typedef struct {
+    guint tokens, merges;
+    gsize spelt_bytes; /* of all the tokens, with a terminator for each */
+} BpeCapacity;
+
+/* With `ignore_merges`, a word that is itself a token is taken whole. Returns NULL if there is no memory. */
+Bpe *bpe_new(BpeCapacity capacity, gboolean ignore_merges);
 void bpe_free(Bpe *bpe);
 
-/* Add every token first, then the merges by falling priority. A merge needs both halves and their join to be tokens:
- * returns the first of these that is not, for the caller to free, or NULL. */
+/* Add every token first, then the merges by falling priority. A merge fails unless both halves and their join are
+ * tokens. */
 void bpe_add_token(Bpe *bpe, const char *token, gint32 id);
-char *bpe_add_merge(Bpe *bpe, const char *left, const char *right);
+gboolean bpe_add_merge(Bpe *bpe, const char *left, const char *right);
 
 gint32 bpe_size(const Bpe *bpe);
 gboolean bpe_has_every_byte(const Bpe *bpe);
 
 /* Returns -1 if there is no such token. */
 gint32 bpe_find(const Bpe *bpe, const char *token);
+
+/* The most memory that bpe_encode() takes for each byte of a word. */
+enum { BPE_BYTES_A_BYTE = 80 };
 
 /* Appends the word's ids (gint32), in O(n log n). As in `tokenizers`, a byte that has no token is left out. */
 void bpe_encode(const Bpe *bpe, const char *word, gsize length, GArray *ids);

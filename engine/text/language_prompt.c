@@ -1,6 +1,7 @@
 #include "text/language_prompt.h"
 
 #include "runtime/error.h"
+#include "runtime/headroom.h"
 
 LanguagePrompt *language_prompt_new(const Tokenizer *tokenizer)
 {
@@ -18,12 +19,18 @@ void language_prompt_free(LanguagePrompt *prompt)
     g_free(prompt);
 }
 
+static gboolean check_headroom(const LanguagePrompt *prompt, guint64 more_ids, GError **error)
+{
+    return headroom_check(2 * (prompt->ids->len + more_ids) * sizeof(gint32), "the prompt", error);
+}
+
 gboolean language_prompt_add_text(LanguagePrompt *prompt, const char *text, GError **error)
 {
     g_autoptr(GArray) ids = tokenizer_encode(prompt->tokenizer, text, error);
-    if (ids)
-        g_array_append_vals(prompt->ids, ids->data, ids->len);
-    return ids != NULL;
+    if (!ids || !check_headroom(prompt, ids->len, error))
+        return FALSE;
+    g_array_append_vals(prompt->ids, ids->data, ids->len);
+    return TRUE;
 }
 
 static gboolean add_token(LanguagePrompt *prompt, const char *token, guint count, GError **error)
@@ -32,6 +39,8 @@ static gboolean add_token(LanguagePrompt *prompt, const char *token, guint count
     if (id < 0)
         return fail(error, NVFP4_ERROR_BAD_MODEL, "The tokenizer has no token %s. Use the model's own tokenizer.",
                     token);
+    if (!check_headroom(prompt, count, error))
+        return FALSE;
     for (guint i = 0; i < count; i++)
         g_array_append_val(prompt->ids, id);
     return TRUE;

@@ -1,6 +1,8 @@
 #include "text/tokenizer.h"
 
+#include "checkpoint/folder.h"
 #include "runtime/error.h"
+#include "runtime/headroom.h"
 #include "text/tokenizer_added.h"
 #include "text/tokenizer_json.h"
 #include "text/tokenizer_normalize.h"
@@ -50,15 +52,10 @@ typedef struct {
 
 typedef gboolean (*EncodeFunc)(Encoding *encoding, const char *text, gsize length, GError **error);
 
-/* A dangling link counts, so that an unfinished download is reported instead of passed over. */
-static gboolean is_present(const char *path)
+static JsonObject *read_optional_object(const char *folder, const char *name, GError **error)
 {
-    return g_file_test(path, G_FILE_TEST_EXISTS | G_FILE_TEST_IS_SYMLINK);
-}
-
-static JsonObject *read_optional_object(const char *path, GError **error)
-{
-    return is_present(path) ? read_json_object(path, error) : json_object_new();
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    return folder_holds(folder, name) ? read_json_object(path, error) : json_object_new();
 }
 
 static gboolean read_class(Config *config, GError **error)
@@ -81,9 +78,9 @@ static gboolean read_class(Config *config, GError **error)
 
 static gboolean load_single_file(Tokenizer *tokenizer, const char *path, GCancellable *cancellable, GError **error)
 {
-    g_autoptr(JsonObject) root = read_json_object(path, error);
-    if (!root || g_cancellable_set_error_if_cancelled(cancellable, error) ||
-        !(tokenizer->bpe = vocab_from_model(member_or_null(root, "model"), path, error)) ||
+    g_autoptr(JsonObject) root = NULL;
+    if (!(tokenizer->bpe = vocab_from_single_file(path, &root, error)) ||
+        g_cancellable_set_error_if_cancelled(cancellable, error) ||
         !normalizer_read(&tokenizer->normalizer, member_or_null(root, "normalizer"), path, error) ||
         !(tokenizer->splitter = splitter_read(member_or_null(root, "pre_tokenizer"), path, error)))
         return FALSE;
@@ -96,7 +93,7 @@ static gboolean load_file_pair(Tokenizer *tokenizer, const char *folder, const C
     g_autofree char *vocab_path = g_build_filename(folder, "vocab.json", NULL);
     g_autofree char *merges_path = g_build_filename(folder, "merges.txt", NULL);
     g_autofree char *old_list_path = g_build_filename(folder, "added_tokens.json", NULL);
-    if (!is_present(vocab_path))
+    if (!folder_holds(folder, "vocab.json"))
         return fail(error, NVFP4_ERROR_NOT_FOUND,
                     "There is no tokenizer.json or vocab.json in %s. Check the path, and that they were downloaded.",
                     folder);
@@ -105,7 +102,7 @@ static gboolean load_file_pair(Tokenizer *tokenizer, const char *folder, const C
                     "Without tokenizer.json, the \"tokenizer_class\" in %s must be Qwen2Tokenizer or GPT2Tokenizer, "
                     "and it is %.100s. Download tokenizer.json.",
                     config->path, config->class_name ? config->class_name : "missing");
-    if (!member_or_null(config->root, "added_tokens_decoder") && is_present(old_list_path))
+    if (!member_or_null(config->root, "added_tokens_decoder") && folder_holds(folder, "added_tokens.json"))
         return fail(error, NVFP4_ERROR_BAD_MODEL,
                     "Added tokens are listed only in %s, which is not supported. Download tokenizer.json.",
                     old_list_path);
@@ -130,12 +127,30 @@ static gboolean load_special_tokens(AddedTokens *added, const char *folder, cons
 
     /* Folders from before that member name their special tokens here. */
     g_autofree char *path = g_build_filename(folder, "special_tokens_map.json", NULL);
-    g_autoptr(JsonObject) names = read_optional_object(path, error);
+    g_autoptr(JsonObject) names = read_optional_object(folder, "special_tokens_map.json", error);
     return names && added_tokens_read_names(added, names, path, error);
+}
+
+/* Checks for the memory to encode that much text, which is more than it takes to hold it in a matcher. */
+static gboolean check_headroom(const Tokenizer *tokenizer, guint64 length, const char *subject, GError **error)
+{
+    return headroom_check(length * normalizer_growth(&tokenizer->normalizer) * BPE_BYTES_A_BYTE, subject, error);
+}
+
+static guint64 count_added_bytes(const AddedTokens *added)
+{
+    GHashTableIter tokens;
+    gpointer content;
+    guint64 bytes = 0;
+    for (g_hash_table_iter_init(&tokens, added->by_content); g_hash_table_iter_next(&tokens, &content, NULL);)
+        bytes += strlen(content);
+    return bytes;
 }
 
 static gboolean build_matchers(Tokenizer *tokenizer, const char *folder, GError **error)
 {
+    if (!check_headroom(tokenizer, count_added_bytes(&tokenizer->added), folder, error))
+        return FALSE;
     tokenizer->raw_tokens = token_matcher_new();
     tokenizer->normalized_tokens = token_matcher_new();
 
@@ -159,7 +174,7 @@ static gboolean build_matchers(Tokenizer *tokenizer, const char *folder, GError 
 Tokenizer *tokenizer_load(const char *folder, GCancellable *cancellable, GError **error)
 {
     g_autofree char *config_path = g_build_filename(folder, "tokenizer_config.json", NULL);
-    g_autoptr(JsonObject) config_root = read_optional_object(config_path, error);
+    g_autoptr(JsonObject) config_root = read_optional_object(folder, "tokenizer_config.json", error);
     Config config = {.path = config_path, .root = config_root};
     if (!config_root || !read_class(&config, error) ||
         !refuse_setting(config_root, "split_special_tokens", config_path, error) ||
@@ -169,8 +184,8 @@ Tokenizer *tokenizer_load(const char *folder, GCancellable *cancellable, GError 
 
     g_autoptr(Tokenizer) tokenizer = g_new0(Tokenizer, 1);
     g_autofree char *path = g_build_filename(folder, "tokenizer.json", NULL);
-    gboolean loaded = is_present(path) ? load_single_file(tokenizer, path, cancellable, error)
-                                       : load_file_pair(tokenizer, folder, &config, error);
+    gboolean loaded = folder_holds(folder, "tokenizer.json") ? load_single_file(tokenizer, path, cancellable, error)
+                                                             : load_file_pair(tokenizer, folder, &config, error);
     if (!loaded || !load_special_tokens(&tokenizer->added, folder, &config, error) ||
         !build_matchers(tokenizer, folder, error))
         return NULL;
@@ -245,6 +260,8 @@ static GArray *encode_text(const Tokenizer *tokenizer, const char *text, EncodeF
              end - text, MAX_TEXT_BYTES);
         return NULL;
     }
+    if (!check_headroom(tokenizer, end - text, "the prompt", error))
+        return NULL;
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(gint32));
     return encode(&(Encoding){tokenizer, ids}, text, end - text, error) ? g_steal_pointer(&ids) : NULL;
 }

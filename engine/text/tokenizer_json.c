@@ -55,7 +55,11 @@ const char *expect_string(JsonNode *node, const char *name, const char *path, GE
 
 gint32 expect_token_id(JsonNode *node, const char *token, const char *path, GError **error)
 {
-    gint64 id = node_is_integer(node) ? json_node_get_int(node) : -1;
+    return check_token_id(node_is_integer(node) ? json_node_get_int(node) : -1, token, path, error);
+}
+
+gint32 check_token_id(gint64 id, const char *token, const char *path, GError **error)
+{
     if (id >= 0 && id < TOKEN_ID_LIMIT)
         return (gint32)id;
     fail_damaged(error, path, "the id of \"%s\" should be an integer from 0 to %d", token, TOKEN_ID_LIMIT - 1);

@@ -18,6 +18,7 @@ JsonObject *expect_object(JsonNode *node, const char *name, const char *path, GE
 JsonArray *expect_array(JsonNode *node, const char *name, const char *path, GError **error);
 const char *expect_string(JsonNode *node, const char *name, const char *path, GError **error);
 gint32 expect_token_id(JsonNode *node, const char *token, const char *path, GError **error);
+gint32 check_token_id(gint64 id, const char *token, const char *path, GError **error);
 
 /* Leaves `value` as it is if the member is absent. */
 gboolean read_optional_flag(JsonObject *object, const char *name, gboolean *value, const char *path, GError **error);

@@ -25,6 +25,11 @@ gboolean normalizer_read(Normalizer *normalizer, JsonNode *node, const char *pat
     return TRUE;
 }
 
+int normalizer_growth(const Normalizer *normalizer)
+{
+    return normalizer->compatibility ? 11 : normalizer->enabled ? 3 : 1;
+}
+
 /* Whether normalizing could join the character to what precedes it, or move it there. */
 static gboolean combines_backward(gunichar character)
 {

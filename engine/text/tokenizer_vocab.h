@@ -4,6 +4,6 @@
 #include "checkpoint/json.h"
 #include "text/bpe.h"
 
-/* `node` is the "model" of the tokenizer.json at `path`. */
-Bpe *vocab_from_model(JsonNode *node, const char *path, GError **error);
+/* Reads the "model" of a tokenizer.json. `rest` gets the file's other members, for the caller to release. */
+Bpe *vocab_from_single_file(const char *path, JsonObject **rest, GError **error);
 Bpe *vocab_from_files(const char *vocab_path, const char *merges_path, GError **error);

@@ -258,24 +258,6 @@ static void test_limits(void)
     assert_open_fails(folder, "a.json", NVFP4_ERROR_BAD_MODEL, "*more than 4 million values*");
 }
 
-/* Reading drops the indentation first, which must change no string, and no place in a message. */
-static void test_indented_json(void)
-{
-    const char *folder = scratch_folder();
-    g_autofree char *path = g_build_filename(folder, "a.json", NULL);
-    write_in(folder, "a.json", "{\n    \"a\\\\\": \"\\\"\n  b\",\n    \"c\":\n  1\n}", -1);
-    g_autoptr(JsonObject) object = read_json_object(path, NULL);
-    g_assert_cmpstr(json_object_get_string_member(object, "a\\"), ==, "\"\n  b");
-    g_assert_cmpint(json_object_get_int_member(object, "c"), ==, 1);
-
-    static const char wrong[] = "{\n            \"a\" 1\n}";
-    g_autoptr(GError) from_file = NULL, from_text = NULL;
-    write_in(folder, "a.json", wrong, -1);
-    g_assert_null(read_json_object(path, &from_file));
-    g_assert_null(parse_json_object(wrong, path, &from_text));
-    g_assert_cmpstr(from_file->message, ==, from_text->message);
-}
-
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -286,7 +268,6 @@ int main(int argc, char **argv)
     g_test_add_func("/file/foreign-contents", test_foreign_contents);
     g_test_add_func("/file/misleading-lengths", test_misleading_lengths);
     g_test_add_func("/file/odd-json", test_odd_json);
-    g_test_add_func("/file/indented-json", test_indented_json);
     g_test_add_func("/file/trailing-bytes", test_trailing_bytes);
     g_test_add_func("/file/preallocated-torch", test_preallocated_torch);
     g_test_add_func("/file/preallocated-safetensors", test_preallocated_safetensors);

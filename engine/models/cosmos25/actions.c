@@ -88,9 +88,9 @@ static gboolean read_states(Cosmos25Actions *actions, JsonObject *annotation, co
 gboolean cosmos25_actions_read(Cosmos25Actions *actions, const char *path, int width, GError **error)
 {
     g_autofree char *text = file_read_text(path, MAX_FILE_BYTES, NVFP4_ERROR_BAD_SETTING, error);
-    if (!text)
+    g_autoptr(JsonNode) file = NULL;
+    if (!text || !parse_json_value(text, path, &file, error))
         return FALSE;
-    g_autoptr(JsonNode) file = parse_json_value(text);
     JsonObject *annotation = node_is_object(file) && width == ARM_ACTION ? json_node_get_object(file) : NULL;
     int count = annotation ? (int)node_length(json_object_get_member(annotation, "state")) - 1 : (int)node_length(file);
     if (count < 1 || count > MAX_ACTIONS)

@@ -67,9 +67,9 @@ static gboolean read_action(float *out, int width, JsonNode *node)
 static gboolean read_file(Actions *actions, const char *path, const char *domain, GError **error)
 {
     g_autofree char *text = file_read_text(path, MAX_FILE_BYTES, NVFP4_ERROR_BAD_SETTING, error);
-    if (!text)
+    g_autoptr(JsonNode) list = NULL;
+    if (!text || !parse_json_value(text, path, &list, error))
         return FALSE;
-    g_autoptr(JsonNode) list = parse_json_value(text);
     guint count = node_length(list);
     if (count < 1 || count > MAX_ACTIONS)
         return REFUSE("%s must be a JSON list of 1 to %d actions, each a list of %d numbers.", path, MAX_ACTIONS,
