@@ -70,14 +70,15 @@ static gboolean take_frame(Nvfp4Frame *frame, gpointer user_data)
     if (streams->views && !gst_nvfp4_views_add(streams->views, frame->view, buffer))
         return TRUE;
     g_autofree GstNvfp4Stamp *stamp = streams->timing ? gst_nvfp4_timing_pop(streams->timing) : NULL;
+    gboolean taken = TRUE;
     if (attempt->reel)
         g_ptr_array_add(attempt->reel->frames, buffer);
     else if (streams->views)
-        gst_nvfp4_views_send(streams->views, stamp);
+        taken = gst_nvfp4_views_send(streams->views, stamp, &attempt->frame_error);
     else
-        gst_nvfp4_video_send(streams->video, buffer, stamp);
-    attempt->outcome.frames++;
-    return TRUE;
+        taken = gst_nvfp4_video_send(streams->video, buffer, stamp, &attempt->frame_error);
+    attempt->outcome.frames += taken;
+    return taken;
 }
 
 static gboolean take_sound(const Nvfp4Sound *sound, gpointer user_data)

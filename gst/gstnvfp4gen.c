@@ -116,9 +116,13 @@ gboolean gst_nvfp4_gen_choose_size(GstNvfp4Gen *self, const GstVideoInfo *video,
 
 static void gst_nvfp4_gen_output_refused(GstElement *element, GstNvfp4Output *output, GstFlowReturn flow)
 {
+    GstNvfp4Worker *worker = GST_NVFP4_GEN(element)->worker;
+
     /* The video goes on when only the sound, the previews or another view are no longer wanted. */
-    if (flow != GST_FLOW_EOS || g_str_equal(GST_PAD_NAME(output), "src"))
-        gst_nvfp4_worker_interrupt(GST_NVFP4_GEN(element)->worker, GST_NVFP4_INTERRUPT_DOWNSTREAM);
+    if (flow == GST_FLOW_EOS && !g_str_equal(GST_PAD_NAME(output), "src"))
+        return;
+    gst_nvfp4_worker_interrupt(worker, flow == GST_NVFP4_FLOW_FAILED ? GST_NVFP4_INTERRUPT_FAILURE
+                                                                     : GST_NVFP4_INTERRUPT_DOWNSTREAM);
 }
 
 static GstPad *gst_nvfp4_gen_request_new_pad(GstElement *element, GstPadTemplate *template, const char *name,

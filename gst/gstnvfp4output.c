@@ -1,6 +1,7 @@
 #include "gstnvfp4output.h"
 
 #include "gstnvfp4graph.h"
+#include "gstnvfp4messages.h"
 #include "gstnvfp4times.h"
 
 struct _GstNvfp4Output {
@@ -108,6 +109,16 @@ void gst_nvfp4_output_queue_eos(GstNvfp4Output *self)
     if (!self->ended)
         queue_eos_locked(self);
     signal_and_unlock(self);
+}
+
+void gst_nvfp4_output_fail(GstNvfp4Output *self, const GError *error)
+{
+    g_autoptr(GstElement) element = gst_pad_get_parent_element(GST_PAD(self));
+
+    if (!element)
+        return;
+    self->refused(element, self, GST_NVFP4_FLOW_FAILED);
+    gst_nvfp4_post_error(element, error);
 }
 
 gboolean gst_nvfp4_output_wait_for_fewer_than(GstNvfp4Output *self, guint items, GCancellable *cancellable,

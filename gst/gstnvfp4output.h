@@ -8,7 +8,10 @@
 #define GST_TYPE_NVFP4_OUTPUT (gst_nvfp4_output_get_type())
 G_DECLARE_FINAL_TYPE(GstNvfp4Output, gst_nvfp4_output, GST, NVFP4_OUTPUT, GstPad)
 
-/* Called from the pad's task when downstream will take no more. The pad posts any error and sends EOS by itself. */
+/* The flow with which gst_nvfp4_output_fail() refuses. */
+#define GST_NVFP4_FLOW_FAILED GST_FLOW_CUSTOM_ERROR
+
+/* Called when the pad will carry no more. The pad posts any error, and sends EOS if it was downstream that refused. */
 typedef void (*GstNvfp4RefusedFunc)(GstElement *parent, GstNvfp4Output *output, GstFlowReturn flow);
 
 GstNvfp4Output *gst_nvfp4_output_new(GstPadTemplate *template, const char *name, GstNvfp4Monitor *monitor,
@@ -21,6 +24,8 @@ void gst_nvfp4_output_queue_buffer(GstNvfp4Output *self, GstBuffer *buffer);
 /* Takes the place of a buffer that is still waiting. */
 void gst_nvfp4_output_queue_newest(GstNvfp4Output *self, GstBuffer *buffer);
 void gst_nvfp4_output_queue_eos(GstNvfp4Output *self);
+/* For a thread that cannot make what the pad carries: ends the element's run, and posts the error. */
+void gst_nvfp4_output_fail(GstNvfp4Output *self, const GError *error);
 
 /* These wait, and fail only if cancelled. */
 gboolean gst_nvfp4_output_wait_for_room(GstNvfp4Output *self, GCancellable *cancellable, GError **error);

@@ -157,6 +157,7 @@ static gpointer play(gpointer user_data)
 {
     GstNvfp4Playout *self = user_data;
     GstNvfp4Video *video = self->screen.video;
+    g_autoptr(GError) error = NULL;
 
     gst_nvfp4_video_send_caps(video);
     for (guint64 frame = 0;; frame++) {
@@ -168,7 +169,10 @@ static gpointer play(gpointer user_data)
         if (!self->reel || self->shown >= self->reel->frames->len)
             change_reel(self, &stamp);
         /* The copy shares the pixels. */
-        gst_nvfp4_video_send(video, gst_buffer_copy(choose_frame(self)), &stamp);
+        if (!gst_nvfp4_video_send(video, gst_buffer_copy(choose_frame(self)), &stamp, &error)) {
+            gst_nvfp4_output_fail(self->screen.output, error);
+            return NULL;
+        }
 
         gst_nvfp4_monitor_lock(self->monitor);
         self->position = end;

@@ -179,7 +179,7 @@ static gpointer run(gpointer user_data)
 
     (self->mode == GST_NVFP4_PREVIEW_WATCH ? watch : record)(self, &error);
     if (error)
-        gst_nvfp4_post_error(self->element, error);
+        gst_nvfp4_output_fail(self->output, error);
     gst_nvfp4_output_queue_eos(self->output);
     return NULL;
 }
@@ -257,7 +257,7 @@ void gst_nvfp4_preview_show(GstNvfp4Preview *self, const Nvfp4Preview *preview)
         gst_nvfp4_buffer_new_memdup(preview->pixels, preview->stride * preview->height * preview->pictures, &error);
 
     if (!pixels) {
-        gst_nvfp4_post_error(self->element, error);
+        gst_nvfp4_output_fail(self->output, error);
         return;
     }
     Estimate *estimate = estimate_new(self, preview, pixels);

@@ -1,6 +1,5 @@
 #include "gstnvfp4video.h"
 
-#include "gstnvfp4messages.h"
 #include "gstnvfp4pool.h"
 
 struct GstNvfp4Video {
@@ -190,31 +189,38 @@ static GstNvfp4Stamp next_stamp(const GstNvfp4Video *self)
     return (GstNvfp4Stamp){.pts = start, .duration = gst_nvfp4_video_time_of(self, self->frames + 1) - start};
 }
 
-void gst_nvfp4_video_send(GstNvfp4Video *self, GstBuffer *frame, const GstNvfp4Stamp *given)
+static gboolean send_sound(GstNvfp4Video *self, GstClockTime start, GstClockTime end, GError **error)
+{
+    if (self->tags)
+        gst_nvfp4_audio_move_to(self->audio, start);
+    return gst_nvfp4_audio_send_until(self->audio, end, error);
+}
+
+gboolean gst_nvfp4_video_send(GstNvfp4Video *self, GstBuffer *owned_frame, const GstNvfp4Stamp *given, GError **error)
 {
     GstNvfp4Stamp stamp = given ? *given : next_stamp(self);
-    g_autoptr(GError) error = NULL;
+    GstClockTime end = stamp.pts + (GST_CLOCK_TIME_IS_VALID(stamp.duration) ? stamp.duration : 0);
+    g_autoptr(GstBuffer) frame =
+        self->cuda_pool ? gst_nvfp4_pool_move_in(self->cuda_pool, &self->info, owned_frame) : owned_frame;
 
-    if (self->cuda_pool && !(frame = gst_nvfp4_pool_move_in(self->cuda_pool, &self->info, frame))) {
-        GST_ELEMENT_ERROR(self->element, RESOURCE, NO_SPACE_LEFT,
-                          ("The GPU has no memory left for a frame. Set a lower memory-limit."), (NULL));
-        return;
+    if (!frame) {
+        g_set_error_literal(error, NVFP4_ERROR, NVFP4_ERROR_OUT_OF_MEMORY,
+                            "The GPU has no memory left for a frame. Set a lower memory-limit.");
+        return FALSE;
     }
+    ensure_segment(self, &stamp);
+    if (self->audio && !send_sound(self, stamp.pts, end, error))
+        return FALSE;
+
     GST_BUFFER_PTS(frame) = stamp.pts;
     GST_BUFFER_DURATION(frame) = stamp.duration;
     GST_BUFFER_OFFSET(frame) = self->frames;
     GST_BUFFER_OFFSET_END(frame) = ++self->frames;
-
-    ensure_segment(self, &stamp);
-    self->segment.position = stamp.pts + (GST_CLOCK_TIME_IS_VALID(stamp.duration) ? stamp.duration : 0);
-    if (self->audio && self->tags)
-        gst_nvfp4_audio_move_to(self->audio, stamp.pts);
-    if (self->audio && !gst_nvfp4_audio_send_until(self->audio, self->segment.position, &error))
-        gst_nvfp4_post_error(self->element, error);
-
+    self->segment.position = end;
     if (self->tags)
         gst_nvfp4_output_queue_event(self->output, gst_event_new_tag(g_steal_pointer(&self->tags)));
-    gst_nvfp4_output_queue_buffer(self->output, frame);
+    gst_nvfp4_output_queue_buffer(self->output, g_steal_pointer(&frame));
+    return TRUE;
 }
 
 void gst_nvfp4_video_end(GstNvfp4Video *self)

@@ -31,7 +31,7 @@ GstBuffer *gst_nvfp4_video_acquire(GstNvfp4Video *self, GCancellable *cancellabl
 /* The next frame starts a clip. Takes `tags`, and drops what is left of the last clip's sound. */
 void gst_nvfp4_video_begin_clip(GstNvfp4Video *self, GstTagList *tags);
 /* Takes the frame, and sends it with its share of the sound. Without a stamp, it follows at the caps' rate. */
-void gst_nvfp4_video_send(GstNvfp4Video *self, GstBuffer *frame, const GstNvfp4Stamp *given);
+gboolean gst_nvfp4_video_send(GstNvfp4Video *self, GstBuffer *owned_frame, const GstNvfp4Stamp *given, GError **error);
 void gst_nvfp4_video_end(GstNvfp4Video *self);
 
 guint64 gst_nvfp4_video_count_frames(const GstNvfp4Video *self);

@@ -108,10 +108,13 @@ gboolean gst_nvfp4_views_add(GstNvfp4Views *self, guint number, GstBuffer *frame
     return complete;
 }
 
-void gst_nvfp4_views_send(GstNvfp4Views *self, const GstNvfp4Stamp *stamp)
+gboolean gst_nvfp4_views_send(GstNvfp4Views *self, const GstNvfp4Stamp *stamp, GError **error)
 {
-    for (guint i = 0; i < self->count; i++)
-        gst_nvfp4_video_send(self->views[i].video, g_queue_pop_head(&self->views[i].frames), stamp);
+    for (guint i = 0; i < self->count; i++) {
+        if (!gst_nvfp4_video_send(self->views[i].video, g_queue_pop_head(&self->views[i].frames), stamp, error))
+            return FALSE;
+    }
+    return TRUE;
 }
 
 void gst_nvfp4_views_end(GstNvfp4Views *self)

@@ -23,6 +23,6 @@ void gst_nvfp4_views_begin_clip(GstNvfp4Views *self, GstTagList *tags);
 gboolean gst_nvfp4_views_wait_for_room(GstNvfp4Views *self, GCancellable *cancellable, GError **error);
 /* Takes the frame. Returns TRUE if every view now has one, and they are to be sent. */
 gboolean gst_nvfp4_views_add(GstNvfp4Views *self, guint number, GstBuffer *frame);
-void gst_nvfp4_views_send(GstNvfp4Views *self, const GstNvfp4Stamp *stamp);
+gboolean gst_nvfp4_views_send(GstNvfp4Views *self, const GstNvfp4Stamp *stamp, GError **error);
 /* Call it after ending src. */
 void gst_nvfp4_views_end(GstNvfp4Views *self);

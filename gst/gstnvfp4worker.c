@@ -31,6 +31,7 @@ static const char *const interrupt_reasons[] = {
     [GST_NVFP4_INTERRUPT_CANCEL] = "The application cancelled the clip.",
     [GST_NVFP4_INTERRUPT_EOS] = "The application ended the stream.",
     [GST_NVFP4_INTERRUPT_DOWNSTREAM] = "Downstream takes no more frames.",
+    [GST_NVFP4_INTERRUPT_FAILURE] = "There was no memory for a preview, or for live output.",
     [GST_NVFP4_INTERRUPT_SHUTDOWN] = "The element was stopped.",
 };
 
