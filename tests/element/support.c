@@ -104,7 +104,7 @@ static GstBusSyncReply record_message(G_GNUC_UNUSED GstBus *bus, GstMessage *mes
     g_cond_broadcast(&run->changed);
     if (run->hold_phase && is_progress(message, run->hold_phase, run->hold_done)) {
         run->holding = TRUE;
-        while (run->hold_phase)
+        while (run->hold_phase && is_progress(message, run->hold_phase, run->hold_done))
             wait_for_change(run);
     }
     return GST_BUS_DROP;
@@ -361,6 +361,7 @@ void run_ask_to_hold(Run *run, const char *phase, gint64 done)
     run->hold_phase = phase;
     run->hold_done = done;
     run->holding = FALSE;
+    g_cond_broadcast(&run->changed);
 }
 
 void run_wait_for_hold(Run *run)

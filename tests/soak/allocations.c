@@ -31,6 +31,7 @@ enum { WHOLE_STACK = 128, THREAD_STARTER = 6 /* frames, from here through GLib t
 
 static atomic_bool armed;
 static atomic_uint count, first_failure, last_failure;
+static _Thread_local size_t headroom; /* what is left of the last that this thread has checked for */
 
 void allocations_fail(guint first, guint last)
 {
@@ -60,18 +61,27 @@ const char *__lsan_default_suppressions(void)
 
 static gboolean is_container(const char *function)
 {
-    return function && (g_str_has_prefix(function, "g_array_") || g_str_has_prefix(function, "g_ptr_array_") ||
-                        g_str_has_prefix(function, "g_hash_table_") || g_str_has_prefix(function, "g_string_chunk_"));
+    static const char *const prefixes[] = {"g_array_", "g_ptr_array_", "g_hash_table_", "g_string_", "json_parser_"};
+
+    for (gsize i = 0; function && i < G_N_ELEMENTS(prefixes); i++) {
+        if (g_str_has_prefix(function, prefixes[i]))
+            return TRUE;
+    }
+    return FALSE;
 }
 
 /* A base class allocates for an element without any of its code on the stack, but always within a push. */
-static gboolean is_ours(int depth)
+static gboolean may_fail(size_t size, int depth)
 {
     void *frames[WHOLE_STACK];
     Dl_info place;
 
     depth = backtrace(frames, depth);
-    for (int i = 0; i < depth && dladdr(frames[i], &place) && !is_container(place.dli_sname); i++) {
+    for (int i = 0; i < depth && dladdr(frames[i], &place); i++) {
+        if (is_container(place.dli_sname) && size <= headroom) {
+            headroom -= size;
+            return FALSE;
+        }
         if (g_str_has_suffix(place.dli_fname, "/libgstnvfp4.so") || strstr(place.dli_fname, "/libnvfp4.so") ||
             g_strcmp0(place.dli_sname, "gst_pad_push") == 0)
             return TRUE;
@@ -81,7 +91,7 @@ static gboolean is_ours(int depth)
 
 EARLY static gboolean fails(size_t size, int depth)
 {
-    if (size < LARGE_ALLOCATION || !armed || !is_ours(depth))
+    if (size < LARGE_ALLOCATION || !armed || !may_fail(size, depth))
         return FALSE;
     guint number = count++;
     if (number < first_failure || number > last_failure)
@@ -120,7 +130,11 @@ EARLY int posix_memalign(void **memory, size_t alignment, size_t size)
 
 void *mmap64(void *address, size_t size, int protection, int flags, int file, off64_t offset)
 {
-    return fails(size, WHOLE_STACK) ? MAP_FAILED : NEXT(mmap64)(address, size, protection, flags, file, offset);
+    if (fails(size, WHOLE_STACK))
+        return MAP_FAILED;
+    if (armed && (flags & MAP_NORESERVE)) /* as only headroom_check() maps */
+        headroom = size;
+    return NEXT(mmap64)(address, size, protection, flags, file, offset);
 }
 
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *data)

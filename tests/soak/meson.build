@@ -15,3 +15,15 @@ foreach name, stand_ins : {'soak': 'locks.c', 'memory': 'allocations.c'}
   test(name, program, suite: 'soak', kwargs: soak_test)
   test(name + '-long', program, args: ['-m', 'slow'], suite: 'long', kwargs: soak_test)
 endforeach
+
+test('tables',
+  executable('test-tables', 'test_tables.c',
+    include_directories: include_directories('../checkpoint'),
+    link_with: checkpoint_writer,
+    dependencies: engine_test_dep,
+  ),
+  env: test_env,
+  protocol: 'tap',
+  suite: 'soak',
+  timeout: 600,
+)

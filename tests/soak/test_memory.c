@@ -1,6 +1,7 @@
 /* Too little memory, and requests for too much. With -m slow, allocations fail in every scene. */
 
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "allocations.h"
@@ -54,6 +55,60 @@ static void test_allocations(gconstpointer data)
     g_assert_cmpuint(errors, >, 0);
 }
 
+/* Each frame's share of the sound is a large allocation. */
+static void test_sound_ends_the_clip(void)
+{
+    guint errors = 0;
+
+    for (guint number = 0, count = 1; number < count; number++) {
+        g_autoptr(Run) run = run_new(TINY_GEN " prompt=fox num-frames=5 gen.src ! " TINY ",framerate=1/1 ! "
+                                              "fakesink async=false gen.audio ! fakesink async=false");
+
+        run_hold_at(run, "denoise", 1);
+        allocations_fail(number, number);
+        run_release(run);
+        const GstStructure *outcome = gst_message_get_structure(run_wait(run, GST_MESSAGE_ELEMENT, "nvfp4-clip"));
+        count = MAX(count, allocations_restore() + 1);
+        run_set_state(run, GST_STATE_NULL);
+
+        guint failed = g_str_equal(gst_structure_get_string(outcome, "result"), "failed");
+        g_assert_cmpuint(run_count(run, GST_MESSAGE_ERROR, NULL), ==, failed);
+        errors += failed;
+    }
+    g_assert_cmpuint(errors, >=, 5);
+}
+
+/* The preview's thread makes the next large allocation. */
+static void test_preview_ends_the_clip(void)
+{
+    g_autoptr(Run) run = run_new(TINY_GEN " prompt=fox num-frames=5 steps=3 gen.src ! " TINY " ! fakesink "
+                                          "gen.preview ! video/x-raw,format=RGB,width=%d,height=%d ! fakesink",
+                                 WIDTH, HEIGHT);
+
+    run_hold_at(run, "denoise", 0);
+    allocations_fail(0, 0);
+    run_ask_to_hold(run, "denoise", 2); /* which releases it from the first */
+    run_wait(run, GST_MESSAGE_ERROR, NULL);
+    allocations_restore();
+    run_release(run);
+    assert_contains(gst_structure_get_string(run_outcome(run, "cancelled"), "reason"), "no memory for a preview");
+    g_assert_false(run_reached(run, "denoise", 3));
+}
+
+static void test_failed_start(void)
+{
+    g_autoptr(Run) run = run_new(GEN " ! " SMALL " ! fakesink");
+    g_autoptr(GstPad) src = gst_element_get_static_pad(run->gen, "src");
+
+    allocations_fail(0, 0);
+    g_assert_cmpint(gst_element_set_state(run->pipeline, GST_STATE_PAUSED), ==, GST_STATE_CHANGE_FAILURE);
+    allocations_restore();
+    g_assert_cmpuint(run_count(run, GST_MESSAGE_ERROR, NULL), ==, 1);
+    g_assert_false(gst_pad_is_active(src));
+    run_rewind(run);
+    run_finish(run);
+}
+
 /* Absurd requests. AddressSanitizer cannot work under a cap. */
 
 #ifndef __SANITIZE_ADDRESS__
@@ -81,12 +136,12 @@ static void cap_address_space(void)
 static void assert_refused(Player *player, const char *pattern)
 {
     alarm(HANG_SECONDS);
-    g_test_timer_start();
+    clock_t start = clock();
     Seen seen = player_finish(player);
     g_autoptr(GError) error = seen.error;
 
     g_assert_nonnull(error);
-    g_test_message("%.3f s: %s", g_test_timer_elapsed(), error->message);
+    g_test_message("%.3f s of CPU: %s", (double)(clock() - start) / CLOCKS_PER_SEC, error->message);
     g_assert_true(g_pattern_match_simple(pattern, error->message));
     g_assert_false(seen.encoded);
 }
@@ -187,6 +242,9 @@ int main(int argc, char **argv)
         if (g_test_slow() || g_strv_contains(quick, scene->name))
             g_test_add_data_func(path, scene, test_allocations);
     }
+    g_test_add_func("/failure/sound", test_sound_ends_the_clip);
+    g_test_add_func("/failure/preview", test_preview_ends_the_clip);
+    g_test_add_func("/failure/start", test_failed_start);
 #ifndef __SANITIZE_ADDRESS__
     static const Family cosmos3 = {COSMOS3_GEN, "steps=1000 num-frames=5", 8192, "*the limit is 16384*"};
     static const Family cosmos25 = {COSMOS25_GEN, "steps=1000 num-frames=4096 options=variant=pre-trained,window=93",
