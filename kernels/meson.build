@@ -52,7 +52,10 @@ endforeach
 
 kernels = static_library('kernels',
   'tensor.c',
+  'check/builders.c',
   'check/cases.c',
+  'check/check.c',
+  'check/timing_cases.c',
   'check/trial.c',
   'reference/attention.c',
   'reference/conv.c',

@@ -3,6 +3,19 @@
 
 #include "check/check.h"
 
+enum { MAX_OUTPUTS = 4 };
+
+struct Trial {
+    Device *device;
+    uintptr_t base;
+    size_t size;
+    bool filling, dense;
+    uint64_t random;
+    Weight weights[MAX_PROJECTIONS];
+    Tensor outputs[MAX_OUTPUTS];
+    int weight_count, output_count;
+};
+
 /* The type of the device's activations. */
 Type trial_type(const Trial *trial);
 Quantize trial_quantize(const Trial *trial);
