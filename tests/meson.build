@@ -7,6 +7,7 @@ test_env = environment({
   'NVFP4_MODEL': '',
 })
 
+subdir('selection')
 subdir('kernels')
 subdir('tokenizer')
 subdir('engine')

@@ -19,7 +19,7 @@ foreach name, target : fuzz_targets
   foreach source : target[0]
     sources += '../fuzz' / source
   endforeach
-  common = {'link_with': fuzz_harness, 'dependencies': engine_internal_dep}
+  common = {'link_with': fuzz_harness, 'dependencies': [engine_internal_dep, selection_dep]}
   test('damaged-' + name, executable('damaged-' + name, '../fuzz/mutate.c', sources, kwargs: common),
     args: target[1].to_string(), env: test_env, protocol: 'tap', suite: 'checkpoint', timeout: 300,
   )

@@ -2,7 +2,7 @@ score_deps = [gst_dep, gst_video_dep, cc.find_library('m')]
 score = executable('score', 'score.c', 'measure.c', dependencies: score_deps)
 demo_test = {'env': test_env, 'depends': [gst_plugin, demo_link], 'timeout': 3600}
 
-test('demo-measure', executable('test-measure', 'test_measure.c', 'measure.c', dependencies: score_deps),
+test('demo-measure', executable('test-measure', 'test_measure.c', 'measure.c', dependencies: [score_deps, selection_dep]),
   protocol: 'tap',
   suite: 'demo',
 )

@@ -1,5 +1,6 @@
 element_test_deps = [
   nvfp4_dep,
+  selection_dep,
   gst_dep,
   gst_video_dep,
   dependency('gstreamer-check-1.0', include_type: 'system'),

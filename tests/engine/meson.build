@@ -4,7 +4,7 @@ engine_test_support = static_library('engine-support', 'parity.c', 'sources.c', 
 engine_test_dep = declare_dependency(
   link_with: engine_test_support,
   include_directories: '.',
-  dependencies: engine_internal_dep,
+  dependencies: [engine_internal_dep, selection_dep],
 )
 
 engine_tests = {}

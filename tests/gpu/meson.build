@@ -17,8 +17,8 @@ long = {'protocol': 'tap', 'suite': 'long', 'timeout': 3600}
 # The quick suite takes a part of each program, since an emulated job costs seconds under the sanitizers.
 quick_parts = {
   'faults': [
-    '-p', '/absences', '-p', '/bad_starts', '-p', '/fallbacks/0', '-p', '/fallbacks/3', '-p', '/failures/0',
-    '-p', '/failures/6', '-p', '/loss/during-a-trial', '-p', '/self-check',
+    '-p', '/absences', '-p', '/bad_starts', '-p', '/fallbacks/0', '-p', '/failures/0', '-p', '/failures/6',
+    '-p', '/loss/during-a-trial', '-p', '/self-check', has_cudnn ? ['-p', '/fallbacks/3'] : [],
   ],
   'memory': ['-s', '/threads'],
   'operations': ['-s', '/cases/fallbacks', '-s', '/many-heads', '-s', '/bounded/plans'],
@@ -76,7 +76,7 @@ foreach gpu, settings : {'blackwell': '', 'hopper': '', 'ampere': 'cudnn-attenti
     test('cuda-sound', sound_test, args: ['-p', '/parity/surround'], kwargs: on_gpu + quick)
     test('cuda-h3-codecs', h3_codecs_test, args: ['-r', '/parity'], kwargs: on_gpu + long + {'protocol': 'exitcode'})
     test('cuda-h3', h3_tests['parity'], args: ['-m', 'slow'], kwargs: on_gpu + long)
-    test('cuda-lora', lora_test, args: ['-p', '/layers', '-p', '/clip/folder', '-p', '/jobs/streamed'],
+    test('cuda-lora', lora_test, args: ['-r', '/layers', '-r', '/clip/cosmos3', '-r', '/jobs/streamed'],
       kwargs: on_gpu + long + {'protocol': 'exitcode'},
     )
     test('cuda-mage', mage_tests['parity'], kwargs: on_gpu + long)

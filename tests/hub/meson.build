@@ -5,7 +5,7 @@ foreach name : ['cache', 'command', 'names', 'tls', 'transfers']
   test('hub-' + name,
     executable('test-' + name, f'test_@name@.c',
       link_with: [hub_client, hub_server],
-      dependencies: [engine_internal_dep, name == 'tls' ? dependency('libssl', include_type: 'system') : []],
+      dependencies: [engine_internal_dep, selection_dep, name == 'tls' ? dependency('libssl', include_type: 'system') : []],
     ),
     args: name == 'command' ? nvfp4_command : [],
     env: test_env,

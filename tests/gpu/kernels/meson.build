@@ -7,7 +7,7 @@ emulated_kernel_tests = executable('test-kernels',
   'test_huge.c',
   'test_linear.c',
   'test_rows.c',
-  dependencies: [cuda_emulated_kernels_dep, kernels_dep, dependency('glib-2.0')],
+  dependencies: [cuda_emulated_kernels_dep, kernels_dep, selection_dep],
   kwargs: emulator_args,
 )
 test('cuda-kernels', emulated_kernel_tests, protocol: 'tap', suite: 'gpu', timeout: 300)
