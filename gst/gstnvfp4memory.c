@@ -3,6 +3,7 @@
 #include <gst/video/video.h>
 
 #include "gstnvfp4messages.h"
+#include "internal/size_text.h"
 
 static GstMemory *memory_new(gsize size, const GstAllocationParams *params, GError **error)
 {
@@ -10,7 +11,7 @@ static GstMemory *memory_new(gsize size, const GstAllocationParams *params, GErr
     guint8 *block = g_try_malloc(whole + mask);
 
     if (!block) {
-        g_autofree char *amount = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
+        g_autofree char *amount = memory_size_text(size);
 
         g_set_error(error, NVFP4_ERROR, NVFP4_ERROR_OUT_OF_MEMORY,
                     "There is no memory for a buffer of %s. Close other programs, or use smaller frames.", amount);

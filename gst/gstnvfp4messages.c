@@ -1,5 +1,7 @@
 #include "gstnvfp4messages.h"
 
+#include "internal/size_text.h"
+
 #define LISTENER_PATIENCE (500 * G_TIME_SPAN_MILLISECOND)
 
 static const char *phase_name(Nvfp4Phase phase)
@@ -113,7 +115,7 @@ void gst_nvfp4_post_progress_text(GstElement *element, const GstNvfp4Progress *p
     g_autoptr(GString) text = g_string_new(NULL);
 
     if (progress->phase == NVFP4_PHASE_DOWNLOAD) {
-        g_autofree char *done = g_format_size(progress->done), *total = g_format_size(progress->total);
+        g_autofree char *done = file_size_text(progress->done), *total = file_size_text(progress->total);
         g_string_printf(text, "%s of %s", done, total);
     } else {
         g_string_printf(text, "%" G_GINT64_FORMAT " of %" G_GINT64_FORMAT, progress->done, progress->total);

@@ -1,5 +1,7 @@
 #include "inspect_text.h"
 
+#include "internal/size_text.h"
+
 #define TEXT(object, key) json_object_get_string_member_with_default(object, key, "")
 #define NUMBER(object, key) ((long long)json_object_get_int_member_with_default(object, key, 0))
 #define FLAG(object, key) json_object_get_boolean_member_with_default(object, key, FALSE)
@@ -105,7 +107,7 @@ static void print_layers(JsonArray *layers)
 
 static void print_network(JsonObject *network)
 {
-    g_autofree char *size = g_format_size(NUMBER(network, "bytes"));
+    g_autofree char *size = file_size_text(NUMBER(network, "bytes"));
     JsonObject *conversion = section(network, "conversion");
     g_print("\n");
     print_line("%s: %s, %lld tensors", TEXT(network, "path"), size, NUMBER(network, "tensors"));
@@ -122,7 +124,7 @@ static void print_plan(JsonObject *plan)
     static const char *const phases[] = {"encode", "denoise", "decode"};
     g_autoptr(GString) peaks = g_string_new(NULL);
     for (gsize i = 0; i < G_N_ELEMENTS(phases); i++) {
-        g_autofree char *size = g_format_size_full(NUMBER(section(plan, "bytes"), phases[i]), G_FORMAT_SIZE_IEC_UNITS);
+        g_autofree char *size = memory_size_text(NUMBER(section(plan, "bytes"), phases[i]));
         g_string_append_printf(peaks, "%s%s %s", i ? ", " : "", phases[i], size);
     }
     print_line("Memory    for %lldx%lld, %lld frames, on %s: %s", NUMBER(plan, "width"), NUMBER(plan, "height"),

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "internal/size_text.h"
+
 void progress_line_show(G_GNUC_UNUSED Nvfp4Phase phase, gint64 done, gint64 total, double eta, gpointer data)
 {
     ProgressLine *line = data;
@@ -14,7 +16,7 @@ void progress_line_show(G_GNUC_UNUSED Nvfp4Phase phase, gint64 done, gint64 tota
     line->shown_at = now;
     line->open = terminal;
 
-    g_autofree char *done_size = g_format_size(done), *total_size = g_format_size(total);
+    g_autofree char *done_size = file_size_text(done), *total_size = file_size_text(total);
     g_autoptr(GString) text = g_string_new(terminal ? "\r" : "");
     g_string_append_printf(text, "%s: %3d%%, %s of %s", line->verb, total > 0 ? (int)(100.0 * done / total) : 100,
                            done_size, total_size);
@@ -22,8 +24,6 @@ void progress_line_show(G_GNUC_UNUSED Nvfp4Phase phase, gint64 done, gint64 tota
         int seconds = (int)MIN(eta, G_MAXINT);
         g_string_append_printf(text, ", %d:%02d:%02d left", seconds / 3600, seconds / 60 % 60, seconds % 60);
     }
-    /* g_format_size() writes a no-break space, which an ASCII locale would show as a question mark. */
-    g_string_replace(text, "\u00a0", " ", 0);
     g_printerr("%s%s", text->str, terminal ? "\033[K" : "\n");
 }
 

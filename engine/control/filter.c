@@ -3,6 +3,7 @@
 #include "api/settings.h"
 #include "control/blur.h"
 #include "control/edge.h"
+#include "internal/size_text.h"
 #include "runtime/context.h"
 #include "runtime/error.h"
 
@@ -100,7 +101,7 @@ static gboolean reserve(Nvfp4Filter *filter, size_t size, GError **error)
     if (filter->memory && filter->context->pool)
         return TRUE;
 
-    g_autofree char *amount = g_format_size(size);
+    g_autofree char *amount = file_size_text(size);
     return fail(error, NVFP4_ERROR_OUT_OF_MEMORY, "A control filter could not get %s of memory. Use smaller frames.",
                 amount);
 }

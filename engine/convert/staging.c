@@ -10,6 +10,7 @@
 
 #include "convert/output.h"
 #include "hub/environment.h"
+#include "internal/size_text.h"
 #include "runtime/error.h"
 
 enum { WALK_DESCRIPTORS = 16, LOCK_POLL_MICROSECONDS = 50000 };
@@ -145,8 +146,8 @@ static gboolean check_space(const Staging *staging, guint64 size, GError **error
     if (statvfs(staging->folder, &system) != 0 || !system.f_blocks ||
         (guint64)system.f_bavail * system.f_frsize >= size)
         return TRUE;
-    g_autofree char *needed = g_format_size(size),
-                    *available = g_format_size((guint64)system.f_bavail * system.f_frsize);
+    g_autofree char *needed = file_size_text(size),
+                    *available = file_size_text((guint64)system.f_bavail * system.f_frsize);
     return fail_io(error, ENOSPC, "%s needs %s, and its disk has %s free. Free some space, or choose another disk.",
                    staging->destination, needed, available);
 }

@@ -2,6 +2,7 @@
 
 #include "guard/blocklist.h"
 #include "guard/judge.h"
+#include "internal/size_text.h"
 #include "runtime/budget.h"
 #include "runtime/error.h"
 #include "text/language.h"
@@ -67,8 +68,8 @@ static void hear_reply(Exec *exec, void *data)
 
 static gboolean check_room(const Plan *plan, guint64 limit, GError **error)
 {
-    g_autofree char *needed = g_format_size_full(usage_peak(&plan->usage), G_FORMAT_SIZE_IEC_UNITS);
-    g_autofree char *allowed = g_format_size_full(limit, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *needed = memory_size_text(usage_peak(&plan->usage));
+    g_autofree char *allowed = memory_size_text(limit);
     return usage_peak(&plan->usage) <= limit ||
            fail(error, NVFP4_ERROR_OUT_OF_MEMORY,
                 "The prompt guard needs %s for this prompt, and has %s. Shorten the prompt, or allow more memory.",

@@ -9,6 +9,7 @@
 #include "checkpoint/file.h"
 #include "hub/address.h"
 #include "hub/listing.h"
+#include "internal/size_text.h"
 #include "runtime/error.h"
 
 enum { MAX_REF_BYTES = 256 };
@@ -126,7 +127,8 @@ gboolean cache_make_room(const Cache *cache, guint64 bytes, GError **error)
     struct statvfs disk;
     if (statvfs(blobs, &disk) != 0 || !disk.f_blocks || bytes <= (guint64)disk.f_bavail * disk.f_frsize)
         return TRUE;
-    g_autofree char *needed = g_format_size(bytes), *available = g_format_size((guint64)disk.f_bavail * disk.f_frsize);
+    g_autofree char *needed = file_size_text(bytes),
+                    *available = file_size_text((guint64)disk.f_bavail * disk.f_frsize);
     return fail(error, NVFP4_ERROR_OUT_OF_MEMORY,
                 "The download needs %s, and the disk of %s has %s free. Free some space, or set HF_HUB_CACHE to a "
                 "folder on another disk.",

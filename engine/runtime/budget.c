@@ -1,5 +1,6 @@
 #include "runtime/budget.h"
 
+#include "internal/size_text.h"
 #include "runtime/devices.h"
 #include "runtime/error.h"
 #include "runtime/host.h"
@@ -17,8 +18,8 @@ guint64 budget_held_on_device(const Budget *budget)
 static gboolean refuse(const Demand *demand, const char *device, guint64 needed, guint64 held, guint64 limit,
                        guint64 available, GError **error)
 {
-    g_autofree char *total = g_format_size_full(needed, G_FORMAT_SIZE_IEC_UNITS);
-    g_autofree char *pictures = g_format_size_full(held, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *total = memory_size_text(needed);
+    g_autofree char *pictures = memory_size_text(held);
     g_autofree char *part = held ? g_strdup_printf(" (%s of it for input and queued frames)", pictures) : g_strdup("");
     Bound bound = bound_find(MIN(limit, available), limit, device);
     g_autofree char *reason = bound_explain(bound, MIN(limit, available));

@@ -2,6 +2,7 @@
 
 #include <sanitizer/asan_interface.h>
 
+#include "internal/size_text.h"
 #include "runtime/devices.h"
 #include "runtime/error.h"
 #include "runtime/low_rank.h"
@@ -91,7 +92,7 @@ void *exec_allocate(Exec *exec, gsize size)
         return NULL;
     void *memory = g_try_malloc(size);
     if (!memory) {
-        g_autofree char *amount = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
+        g_autofree char *amount = memory_size_text(size);
         fail(&exec->error, NVFP4_ERROR_OUT_OF_MEMORY,
              "Cannot allocate %s more of the host's memory. Close other programs, or use smaller or fewer pictures.",
              amount);
@@ -274,7 +275,7 @@ gboolean run_open(const Run *run, const Plan *plan, Exec *exec, GError **error)
     guint64 size = block_size(device, plan);
     uintptr_t base = device->allocate(device, size);
     if (!base) {
-        g_autofree char *amount = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
+        g_autofree char *amount = memory_size_text(size);
         if (device_ok(device, error))
             fail(error, NVFP4_ERROR_OUT_OF_MEMORY,
                  "Cannot allocate %s of working memory on %s. Close other programs, set a lower memory-limit, or "

@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include "internal/size_text.h"
+
 /* Versions 2 and 1. */
 static const struct Hierarchy {
     const char *line_start; /* in /proc/self/cgroup, before the group's name */
@@ -86,6 +88,6 @@ char *bound_explain(Bound bound, guint64 bytes)
         [BOUND_DATA] = "the limit on data (ulimit -d) leaves",
         [BOUND_SETTING] = "memory-limit is",
     };
-    g_autofree char *amount = g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *amount = memory_size_text(bytes);
     return g_strconcat(subjects[bound], " ", amount, NULL);
 }

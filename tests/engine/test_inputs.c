@@ -574,7 +574,7 @@ static void test_held_memory(void)
     settings_of(NANO, request, &with);
     g_assert_cmpuint(with - without, ==, 100 << 20);
     nvfp4_request_set_memory_limit(request, "100M");
-    assert_refused(NANO, request, NVFP4_ERROR_OUT_OF_MEMORY, "*100.0?MiB of it for input and queued frames*limit*");
+    assert_refused(NANO, request, NVFP4_ERROR_OUT_OF_MEMORY, "*100.0 MiB of it for input and queued frames*limit*");
     nvfp4_request_set_device(request, test_device());
     nvfp4_request_set_held_memory(request, G_MAXUINT64);
     assert_refused(NANO, request, NVFP4_ERROR_OUT_OF_MEMORY, "*on the host*the free memory is*");

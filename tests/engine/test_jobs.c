@@ -152,7 +152,7 @@ static void test_limit_units(Fixture *f, G_GNUC_UNUSED gconstpointer model)
     static const char *const forms[] = {"1536", "1.5K", "1.5 kb", " 1.5KiB"};
     for (gsize i = 0; i < G_N_ELEMENTS(forms); i++) {
         nvfp4_request_set_memory_limit(f->request, forms[i]);
-        assert_refused(NANO, f->request, NVFP4_ERROR_OUT_OF_MEMORY, "*memory-limit is 1.5?KiB*");
+        assert_refused(NANO, f->request, NVFP4_ERROR_OUT_OF_MEMORY, "*memory-limit is 1.5 KiB*");
     }
 }
 

@@ -57,7 +57,8 @@ static void test_model(void)
     assert_has(result.out, "^Inputs +text, init, control\nControls +edge, blur, depth, seg, wsm\nOutputs +video");
     assert_has(result.out, "^Sizes +multiples of 16");
     assert_has(result.out, "^Defaults +1280x720, 189 frames at 24 fps, 35 steps, guidance 6$");
-    assert_has(result.out, "^Memory +for 48x32, 5 frames, on cpu: encode .*, denoise .*, decode ");
+    assert_has(result.out, "^Memory +for 48x32, 5 frames, on cpu: encode [0-9.]+ .iB, denoise .*, decode ");
+    assert_has(result.out, "transformer: [0-9.]+ kB, ");
     assert_has(
         result.out,
         "^  layers\\.\\{0-1\\}\\.mlp\\.up_proj +nvfp4 .*\\[144, 48\\], low-first, plain scales, weight-only, AWQ$");
