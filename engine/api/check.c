@@ -1,8 +1,8 @@
 #include "check/check.h"
 
-#include "api/settings.h"
 #include "runtime/devices.h"
 #include "runtime/error.h"
+#include "runtime/host.h"
 
 typedef struct {
     Nvfp4ReportFunc report;
@@ -80,7 +80,7 @@ static gboolean check_device(Report *report, Nvfp4Context *context, const char *
 {
     g_autoptr(Nvfp4Request) request = nvfp4_request_new();
     nvfp4_request_set_device(request, name);
-    nvfp4_request_set_threads(request, settings_default_threads());
+    nvfp4_request_set_threads(request, host_threads());
     nvfp4_request_set_notice_func(request, count_warning, report);
     Device *device = device_open_unchecked(context, request, error);
     if (!device)

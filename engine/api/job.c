@@ -1,5 +1,6 @@
 #include "api/approximations.h"
 #include "api/loras.h"
+#include "api/record.h"
 #include "api/settings.h"
 #include "guard/hold.h"
 #include "lora/lora.h"

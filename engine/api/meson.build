@@ -6,6 +6,7 @@ engine_sources += files(
   'loras.c',
   'model.c',
   'model_files.c',
+  'record.c',
   'screen.c',
   'settings.c',
 )

@@ -2,6 +2,7 @@
 #include "guard/stages.h"
 #include "runtime/devices.h"
 #include "runtime/error.h"
+#include "runtime/host.h"
 
 enum { MAX_SIDE = 16384 };
 
@@ -17,7 +18,7 @@ static Nvfp4Screen *new_screen(Nvfp4Guard *guard, const Nvfp4Request *request)
     Nvfp4Screen *screen = g_new0(Nvfp4Screen, 1);
     screen->guard = nvfp4_guard_ref(guard);
     screen->request = request_copy(request);
-    screen->request->threads = request->threads ? MIN(request->threads, MAX_THREADS) : settings_default_threads();
+    screen->request->threads = request->threads ? MIN(request->threads, MAX_THREADS) : host_threads();
     screen->budget.context = guard_context(guard);
     return screen;
 }

@@ -1,16 +1,14 @@
-/* The settings that all families share: their limits, their defaults, and their record. */
+/* The settings that all families share: their limits and their defaults. */
 #pragma once
 
 #include "api/model.h"
 
 enum { MAX_SIZE = 8192, MAX_FRAMES = 4096, MAX_FPS = 1000, MAX_GUIDANCE = 100, MAX_SHIFT = 100 };
 
-guint settings_default_threads(void);
 /* Puts the model's defaults in place of what is unset, draws a seed if there is none, and checks the limits. */
 gboolean settings_resolve(Nvfp4Request *request, const Nvfp4Model *model, GError **error);
 /* Gives G_MAXUINT64 if there is no limit. */
 gboolean settings_memory_limit(const Nvfp4Request *request, guint64 *limit, GError **error);
-char *settings_to_json(const Nvfp4Request *request, const Nvfp4Model *model, const void *clip, const char *device);
 /* `role` names the text in errors. */
 gboolean settings_check_prompt(const char *prompt, const char *role, GError **error);
 /* Puts `defaults` in place of `auto`. */

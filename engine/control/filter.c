@@ -1,11 +1,11 @@
 #include "control/filter.h"
 
-#include "api/settings.h"
 #include "control/blur.h"
 #include "control/edge.h"
 #include "internal/size_text.h"
 #include "runtime/context.h"
 #include "runtime/error.h"
+#include "runtime/host.h"
 
 enum { MAX_SIDE = 16384, PRESETS = NVFP4_FILTER_VERY_HIGH + 1 };
 
@@ -125,7 +125,7 @@ gboolean nvfp4_filter_apply(Nvfp4Filter *filter, Nvfp4Format format, int width, 
 
     atomic_bool stop = false;
     Pass pass = {.pool = filter->context->pool, .stop = &stop};
-    pass.threads = (int)(filter->threads ? filter->threads : settings_default_threads());
+    pass.threads = (int)(filter->threads ? filter->threads : host_threads());
     control_rows_init(&pass.rows, filter->isa);
 
     filter->recipe(&pass, &source, &result, filter->preset);

@@ -1,12 +1,14 @@
 /* The order of a conversion: refuse what headers can tell, write each part under a temporary name, and rename. */
 #include <nvfp4/hub.h>
 
-#include "api/settings.h"
 #include "convert/selection.h"
 #include "convert/source.h"
 #include "convert/staging.h"
 #include "convert/stream.h"
+#include "runtime/context.h"
 #include "runtime/error.h"
+#include "runtime/host.h"
+#include "runtime/json_text.h"
 
 /* A config's quantization_config must describe the new file. Where it does already, a copy will do. */
 static gboolean edit_config(Part *part, Nvfp4Layout layout, GError **error)
@@ -20,8 +22,7 @@ static gboolean edit_config(Part *part, Nvfp4Layout layout, GError **error)
         json_object_remove_member(config, "quantization_config");
     else
         return TRUE;
-    g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), config);
-    part->text = json_to_string(root, TRUE);
+    part->text = json_text_of(config, TRUE);
     return TRUE;
 }
 
@@ -100,7 +101,7 @@ gboolean nvfp4_convert(Nvfp4Context *context, const char *name, const char *dest
             return FALSE;
 
     Stream stream = {options, context->pool, .isa = isa_detect(), .cancellable = cancellable};
-    stream.threads = (int)(options->threads ? options->threads : settings_default_threads());
+    stream.threads = (int)(options->threads ? options->threads : host_threads());
     g_autofree char *public_name = source_public_name(name, path);
     guint64 size = 0;
     if (!select_layers(source->networks, options, error) || !plan_parts(source, public_name, &stream, &size, error))

@@ -5,13 +5,13 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "convert/output.h"
 #include "hub/environment.h"
 #include "internal/size_text.h"
 #include "runtime/error.h"
+#include "runtime/host.h"
 
 enum { WALK_DESCRIPTORS = 16, LOCK_POLL_MICROSECONDS = 50000 };
 
@@ -141,13 +141,10 @@ static gboolean remove_unfinished(const Staging *staging)
 
 static gboolean check_space(const Staging *staging, guint64 size, GError **error)
 {
-    /* Some network file systems report no blocks at all. */
-    struct statvfs system;
-    if (statvfs(staging->folder, &system) != 0 || !system.f_blocks ||
-        (guint64)system.f_bavail * system.f_frsize >= size)
+    guint64 room = host_disk_room(staging->folder);
+    if (size <= room)
         return TRUE;
-    g_autofree char *needed = file_size_text(size),
-                    *available = file_size_text((guint64)system.f_bavail * system.f_frsize);
+    g_autofree char *needed = file_size_text(size), *available = file_size_text(room);
     return fail_io(error, ENOSPC, "%s needs %s, and its disk has %s free. Free some space, or choose another disk.",
                    staging->destination, needed, available);
 }

@@ -5,6 +5,7 @@
 #include "checkpoint/file.h"
 #include "layouts/layer.h"
 #include "runtime/error.h"
+#include "runtime/eta.h"
 
 enum { PIECE_BYTES = 256 << 10, COPY_BYTES = 4 << 20, CACHE_LINE = 64 };
 
@@ -44,8 +45,7 @@ struct Pass {
 void stream_advance(Stream *stream, guint64 bytes)
 {
     stream->done += bytes;
-    double seconds = (double)(g_get_monotonic_time() - stream->started) / G_USEC_PER_SEC;
-    double eta = stream->done ? seconds * (double)(stream->total - stream->done) / (double)stream->done : -1;
+    double eta = eta_seconds(stream->started, (double)stream->done, (double)stream->total);
     if (stream->options->progress && (bytes || !stream->done))
         stream->options->progress(NVFP4_PHASE_LOAD, (gint64)stream->done, (gint64)stream->total, eta,
                                   stream->options->progress_data);

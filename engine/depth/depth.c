@@ -7,6 +7,7 @@
 #include "runtime/budget.h"
 #include "runtime/devices.h"
 #include "runtime/error.h"
+#include "runtime/host.h"
 
 enum { TRAINED_SIZE = 518, MAX_PATCHES = 1 << 15 };
 
@@ -43,7 +44,7 @@ Nvfp4Depth *nvfp4_depth_new(Nvfp4Context *context, const char *model, const Nvfp
     depth->request = request_copy(request);
     depth->model = g_strdup(model && *model ? model : "video-depth-anything-small");
     if (!depth->request->threads)
-        depth->request->threads = settings_default_threads();
+        depth->request->threads = host_threads();
     return depth;
 }
 

@@ -4,6 +4,13 @@
 
 enum { MAX_PATH_BYTES = 1024, SHA1_DIGITS = 40, SHA256_DIGITS = 64 };
 
+char *strip_final_slashes(char *text)
+{
+    while (g_str_has_suffix(text, "/"))
+        *strrchr(text, '/') = '\0';
+    return text;
+}
+
 static gboolean is_hex(const char *text, gsize digits)
 {
     return text && strspn(text, "0123456789abcdef") == digits && !text[digits];
@@ -71,9 +78,7 @@ gboolean hub_address_parse(HubAddress *address, const char *uri, GError **error)
     address->repository = g_strndup(text, rest - text);
     g_autofree char *revision = *rest == '@' ? g_strndup(rest + 1, revision_length(rest + 1)) : NULL;
     rest += revision ? 1 + strlen(revision) : 0;
-    address->path = g_strdup(rest + (*rest == '/'));
-    while (g_str_has_suffix(address->path, "/"))
-        *strrchr(address->path, '/') = '\0';
+    address->path = strip_final_slashes(g_strdup(rest + (*rest == '/')));
     if (!is_repository_id(address->repository) || (*address->path && !is_safe_path(address->path)))
         return fail(error, NVFP4_ERROR_BAD_SETTING,
                     "\"%.200s\" is not an address on the hub. Write hf://org/repo[@revision][/path], with no \"..\".",

@@ -15,6 +15,8 @@ char *hub_address_to_string(const HubAddress *address);
 void hub_address_clear(HubAddress *address);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HubAddress, hub_address_clear)
 
+/* In place. Returns `text`. */
+char *strip_final_slashes(char *text);
 gboolean is_repository_id(const char *text);
 /* Whether it stays below the folder that it is appended to, and is fit to print. */
 gboolean is_safe_path(const char *path);

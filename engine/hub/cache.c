@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "checkpoint/file.h"
@@ -11,6 +10,7 @@
 #include "hub/listing.h"
 #include "internal/size_text.h"
 #include "runtime/error.h"
+#include "runtime/host.h"
 
 enum { MAX_REF_BYTES = 256 };
 
@@ -123,12 +123,10 @@ gboolean cache_make_room(const Cache *cache, guint64 bytes, GError **error)
     if (!g_file_test(tag, G_FILE_TEST_EXISTS))
         write_text(tag, "Signature: 8a477f597d28d172789f06886806bc55\n", NULL);
 
-    /* Some network file systems give no size at all. */
-    struct statvfs disk;
-    if (statvfs(blobs, &disk) != 0 || !disk.f_blocks || bytes <= (guint64)disk.f_bavail * disk.f_frsize)
+    guint64 room = host_disk_room(blobs);
+    if (bytes <= room)
         return TRUE;
-    g_autofree char *needed = file_size_text(bytes),
-                    *available = file_size_text((guint64)disk.f_bavail * disk.f_frsize);
+    g_autofree char *needed = file_size_text(bytes), *available = file_size_text(room);
     return fail(error, NVFP4_ERROR_OUT_OF_MEMORY,
                 "The download needs %s, and the disk of %s has %s free. Free some space, or set HF_HUB_CACHE to a "
                 "folder on another disk.",

@@ -7,6 +7,7 @@
 
 #include "hub/partial.h"
 #include "runtime/error.h"
+#include "runtime/eta.h"
 
 #define REPORT_INTERVAL (200 * G_TIME_SPAN_MILLISECOND)
 #define LOCK_INTERVAL (50 * G_TIME_SPAN_MILLISECOND)
@@ -43,9 +44,8 @@ static void report(Progress *progress, guint64 done)
         return;
     progress->reported_at = now;
     progress->done = done = MAX(done, progress->done);
-    double elapsed = (double)(now - progress->started_at) / G_TIME_SPAN_SECOND;
-    progress->func(NVFP4_PHASE_DOWNLOAD, (gint64)done, (gint64)progress->total,
-                   done ? elapsed * (progress->total - done) / done : -1, progress->user_data);
+    double eta = eta_seconds(progress->started_at, (double)done, (double)progress->total);
+    progress->func(NVFP4_PHASE_DOWNLOAD, (gint64)done, (gint64)progress->total, eta, progress->user_data);
 }
 
 static void report_length(const Transfer *transfer, guint64 length)

@@ -1,6 +1,7 @@
 #include "hub/environment.h"
 
 #include "checkpoint/file.h"
+#include "hub/address.h"
 #include "runtime/error.h"
 
 enum { DEFAULT_TIMEOUT = 10, MAX_TOKEN_BYTES = 16 << 10 };
@@ -59,8 +60,8 @@ HubEnvironment hub_environment_read(void)
     const char *endpoint = VARIABLE("HF_ENDPOINT");
     g_autofree char *caches = path_or(VARIABLE("XDG_CACHE_HOME"), g_get_home_dir(), ".cache");
     g_autofree char *home = path_or(VARIABLE("HF_HOME"), caches, "huggingface");
-    HubEnvironment environment = {
-        .endpoint = g_strstrip(g_strdup(endpoint ? endpoint : "https://huggingface.co")),
+    return (HubEnvironment){
+        .endpoint = strip_final_slashes(g_strstrip(g_strdup(endpoint ? endpoint : "https://huggingface.co"))),
         .cache = path_or(VARIABLE("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), home, "hub"),
         .token_path = path_or(VARIABLE("HF_TOKEN_PATH"), home, "token"),
         .ca_file = VARIABLE("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
@@ -73,9 +74,6 @@ HubEnvironment hub_environment_read(void)
         .symlinks = !is_true(VARIABLE("HF_HUB_DISABLE_SYMLINKS")),
         .experimental = is_true(VARIABLE("COSMOS_EXPERIMENTAL_CHECKPOINTS")),
     };
-    while (g_str_has_suffix(environment.endpoint, "/"))
-        *strrchr(environment.endpoint, '/') = '\0';
-    return environment;
 }
 
 void hub_environment_clear(HubEnvironment *environment)

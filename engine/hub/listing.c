@@ -5,6 +5,7 @@
 #include "checkpoint/json.h"
 #include "hub/address.h"
 #include "runtime/error.h"
+#include "runtime/json_text.h"
 
 enum { FORMAT_VERSION = 1 };
 #define MAX_FILE_BYTES (G_GINT64_CONSTANT(1) << 44)
@@ -101,7 +102,8 @@ GArray *listing_read(const char *path)
 
 char *listing_to_json(const GArray *listing)
 {
-    JsonObject *top = json_object_new(), *files = json_object_new();
+    g_autoptr(JsonObject) top = json_object_new();
+    JsonObject *files = json_object_new();
     for (guint i = 0; i < listing->len; i++) {
         const HubFile *file = &g_array_index(listing, HubFile, i);
         JsonObject *entry = json_object_new();
@@ -117,9 +119,7 @@ char *listing_to_json(const GArray *listing)
     }
     json_object_set_int_member(top, "format_version", FORMAT_VERSION);
     json_object_set_object_member(top, "files", files);
-    g_autoptr(JsonNode) root = json_node_new(JSON_NODE_OBJECT);
-    json_node_take_object(root, top);
-    return json_to_string(root, TRUE);
+    return json_text_of(top, TRUE);
 }
 
 static void add_folder(GArray *listing, const char *top, const char *below)

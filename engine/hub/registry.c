@@ -1,5 +1,7 @@
 #include "hub/registry.h"
 
+#include "hub/address.h"
+
 enum { MAX_SLIPS = 2, MAX_NAME = 100 };
 
 static const struct {
@@ -82,9 +84,7 @@ static gboolean answers_to(const RegistryEntry *entry, const char *name)
 
 const RegistryEntry *registry_find(const char *name)
 {
-    g_autofree char *trimmed = g_strdup(name);
-    while (g_str_has_suffix(trimmed, "/"))
-        *strrchr(trimmed, '/') = '\0';
+    g_autofree char *trimmed = strip_final_slashes(g_strdup(name));
     const RegistryEntry *entry;
     for (guint i = 0; (entry = entry_at(i)) && !answers_to(entry, trimmed);)
         i++;

@@ -22,5 +22,11 @@ Nvfp4Guardrail registry_guardrail(const RegistryEntry *entry);
 /* The name that `name` may be a slip for, or NULL. */
 const char *registry_suggest(const char *name);
 
+/* A generator that has no uuid. `path` follows the hf://. */
+#define RUNS(name, licence, megabytes, path)                                                                           \
+    {                                                                                                                  \
+        {name, NULL, licence, (megabytes)*G_GUINT64_CONSTANT(1000000), NVFP4_SUPPORT_RUNS}, .address = "hf://" path    \
+    }
+
 /* A table for each family, ended by an empty entry. */
 extern const RegistryEntry cosmos3_entries[], cosmos25_entries[], h3_entries[], mage_entries[], helper_entries[];

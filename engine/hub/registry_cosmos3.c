@@ -1,12 +1,6 @@
 /* These follow the main branch: the hub has dropped the weights of older Cosmos3 commits before. */
 #include "hub/registry.h"
 
-#define RUNS(name, licence, megabytes, repository)                                                                     \
-    {                                                                                                                  \
-        {name, NULL, licence, (megabytes)*G_GUINT64_CONSTANT(1000000), NVFP4_SUPPORT_RUNS},                            \
-            .address = "hf://" repository                                                                              \
-    }
-
 const RegistryEntry cosmos3_entries[] = {
     RUNS("cosmos3-edge", "OpenMDW-1.1", 8170, "nvidia/Cosmos3-Edge"),
     RUNS("cosmos3-nano", "OpenMDW-1.1", 33760, "nvidia/Cosmos3-Nano"),

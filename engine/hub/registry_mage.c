@@ -1,11 +1,6 @@
 /* Microsoft withdrew its repositories. Comfy-Org's files are byte for byte the same. */
 #include "hub/registry.h"
 
-#define RUNS(name, licence, megabytes, path)                                                                           \
-    {                                                                                                                  \
-        {name, NULL, licence, (megabytes)*G_GUINT64_CONSTANT(1000000), NVFP4_SUPPORT_RUNS}, .address = "hf://" path    \
-    }
-
 const RegistryEntry mage_entries[] = {
     RUNS("mage-flow-turbo", "MIT", 8232, "Comfy-Org/Mage-Flow/diffusion_models/mage_flow_turbo_bf16.safetensors"),
     RUNS("mage-flow-edit-turbo", "MIT", 8232,

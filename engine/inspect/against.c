@@ -7,6 +7,7 @@
 #include "layouts/binder.h"
 #include "runtime/context.h"
 #include "runtime/error.h"
+#include "runtime/json_text.h"
 
 /* Only some rows of each projection are compared. Of those, the wrong scale layout still gives a cosine of 0.95. */
 enum { READINGS = 4, MAX_PARTS = 3, SAMPLE_ROWS = 16 };
@@ -189,13 +190,13 @@ static char *write_report(const Comparison *self)
             continue;
         JsonObject *entry = json_object_new();
         g_autofree char *options = options_text(reading);
-        report_text(entry, "options", options);
+        json_add_text(entry, "options", options);
         json_object_set_double_member(entry, "cosine", reading->cosines / reading->count);
         json_array_add_object_element(readings, entry);
         best = best && best->cosines >= reading->cosines ? best : reading;
     }
-    report_text(report, "path", self->checkpoint->path);
-    report_text(report, "against", self->original->path);
+    json_add_text(report, "path", self->checkpoint->path);
+    json_add_text(report, "against", self->original->path);
     json_object_set_int_member(report, "layers", self->layers);
     json_object_set_array_member(report, "readings", readings);
     g_autofree char *fault = find_fault(best);
@@ -203,13 +204,12 @@ static char *write_report(const Comparison *self)
     if (fault) {
         json_array_add_string_element(problems, text);
     } else {
-        report_text(report, "options", text);
+        json_add_text(report, "options", text);
         json_object_set_boolean_member(report, "options-needed", needs_options(self, best));
     }
     json_object_set_array_member(report, "problems", problems);
     json_object_set_array_member(report, "warnings", json_array_new());
-    g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), report);
-    return json_to_string(root, TRUE);
+    return json_text_of(report, TRUE);
 }
 
 /* Of a whole model, its transformer. */

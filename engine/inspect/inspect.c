@@ -1,8 +1,10 @@
 #include <nvfp4/inspect.h>
 
 #include "api/model.h"
+#include "checkpoint/folder.h"
 #include "convert/policy.h"
 #include "inspect/network.h"
+#include "runtime/json_text.h"
 #include "runtime/options.h"
 
 enum { MAX_DEPTH = 2 }; /* some copies have transformer/transformer/ */
@@ -29,8 +31,8 @@ static void add_network(Inspection *self, const Checkpoint *checkpoint, GError *
     json_array_add_object_element(self->networks, inspect_network(checkpoint, &self->overrides, problem));
     const Policy *policy = policy_find(checkpoint);
     if (policy) {
-        report_text(self->report, "family", policy->family);
-        report_text(self->report, "variant", policy_variant(policy, checkpoint));
+        json_add_text(self->report, "family", policy->family);
+        json_add_text(self->report, "variant", policy_variant(policy, checkpoint));
     }
 }
 
@@ -52,16 +54,12 @@ static gboolean try_network(Inspection *self, const char *path, GError **absence
 
 static void search_components(Inspection *self, const char *folder, int depth)
 {
-    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
-    GSList *paths = NULL;
-    for (const char *name; dir && (name = g_dir_read_name(dir));)
-        if (name[0] != '.')
-            paths = g_slist_prepend(paths, g_build_filename(folder, name, NULL));
-    paths = g_slist_sort(paths, (GCompareFunc)strcmp);
-    for (const GSList *path = paths; path && !g_cancellable_is_cancelled(self->cancellable); path = path->next)
-        if (g_file_test(path->data, G_FILE_TEST_IS_DIR) && !try_network(self, path->data, NULL) && depth < MAX_DEPTH)
-            search_components(self, path->data, depth + 1);
-    g_slist_free_full(paths, g_free);
+    g_autoptr(GPtrArray) names = folder_list(folder, NULL);
+    for (guint i = 0; names && i < names->len && !g_cancellable_is_cancelled(self->cancellable); i++) {
+        g_autofree char *path = g_build_filename(folder, names->pdata[i], NULL);
+        if (g_file_test(path, G_FILE_TEST_IS_DIR) && !try_network(self, path, NULL) && depth < MAX_DEPTH)
+            search_components(self, path, depth + 1);
+    }
 }
 
 static JsonObject *add_section(JsonObject *report, const char *key)
@@ -81,7 +79,7 @@ static JsonArray *add_list(JsonObject *report, const char *key)
 static void add_description(JsonObject *report, const ModelInfo *info)
 {
     const Nvfp4Description *description = &info->public;
-    report_text(report, "family", description->family);
+    json_add_text(report, "family", description->family);
     JsonArray *inputs = add_list(report, "inputs");
     JsonArray *controls = add_list(report, "controls"), *outputs = add_list(report, "outputs");
     json_array_add_string_element(inputs, "text");
@@ -112,10 +110,7 @@ static gboolean add_plan(JsonObject *report, Nvfp4Model *model, const Nvfp4Reque
 {
     static const char *const settings[] = {"width",    "height", "num-frames", "steps", "guidance",
                                            "schedule", "shift",  "precision",  "device"};
-    g_autoptr(Nvfp4Request) unguarded =
-        request_copy(request); /* a report needs no other models, and judges no prompt */
-    unguarded->guardrail = NVFP4_GUARDRAIL_NONE;
-    g_autoptr(Nvfp4Job) job = nvfp4_job_new(model, unguarded, cancellable, error);
+    g_autoptr(Nvfp4Job) job = nvfp4_job_new(model, request, cancellable, error);
     if (!job)
         return FALSE;
     g_autoptr(JsonNode) resolved = json_from_string(nvfp4_job_get_settings(job), NULL);
@@ -175,10 +170,10 @@ char *nvfp4_inspect(Nvfp4Context *context, const char *name, const Nvfp4Request 
     g_autoptr(Nvfp4Request) planned = request_copy(request);
     if (!path || !options_parse_shared(planned, error))
         return NULL;
-    planned->guardrail = 0; /* the guards' files need not be there */
+    planned->guardrail = NVFP4_GUARDRAIL_NONE; /* a report needs no other models, and judges no prompt */
     self.overrides.nibbles = planned->layout.nibbles;
     self.overrides.scales = planned->layout.scales;
-    report_text(report, "path", path);
+    json_add_text(report, "path", path);
     self.problems = add_list(report, "problems");
     self.warnings = add_list(report, "warnings");
     self.networks = add_list(report, "networks");
@@ -186,6 +181,5 @@ char *nvfp4_inspect(Nvfp4Context *context, const char *name, const Nvfp4Request 
         return NULL;
     if (warning)
         json_array_add_string_element(self.warnings, warning);
-    g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), report);
-    return json_to_string(root, TRUE);
+    return json_text_of(report, TRUE);
 }

@@ -1,13 +1,7 @@
 #include "inspect/network.h"
 
 #include "layouts/xpo3.h"
-
-void report_text(JsonObject *object, const char *key, const char *text)
-{
-    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
-    if (valid)
-        json_object_set_string_member(object, key, valid);
-}
+#include "runtime/json_text.h"
 
 char *layer_of(const StoredTensor *tensor)
 {
@@ -33,14 +27,14 @@ static JsonObject *inspect_layer(Layouts *layouts, const char *name, const Store
 {
     JsonObject *report = json_object_new();
     StoredLayer layer;
-    report_text(report, "name", name);
+    json_add_text(report, "name", name);
     GError **error = *problem ? NULL : problem;
     if (!layer_read(layouts, name, &layer, error) || !check_complete(layouts, &layer, codes, error)) {
-        report_text(report, "format", "unreadable");
+        json_add_text(report, "format", "unreadable");
         return report;
     }
     const Weight *weight = &layer.weight;
-    report_text(report, "format", layer.format);
+    json_add_text(report, "format", layer.format);
     int64_t rows = codes->shape[0],
             columns = (int64_t)(codes->shape[1] * (encoding_bits(weight->encoding) == 4 ? 2ull : 1ull));
     if (!layer.any_shape || xpo3_measure(layouts, name, &rows, &columns)) {
@@ -48,8 +42,8 @@ static JsonObject *inspect_layer(Layouts *layouts, const char *name, const Store
         json_object_set_int_member(report, "columns", columns);
     }
     if (weight->encoding == ENCODING_NVFP4) {
-        report_text(report, "nibble-order", weight->high_nibble_first ? "high-first" : "low-first");
-        report_text(report, "scale-layout", weight->swizzled ? "swizzled" : "plain");
+        json_add_text(report, "nibble-order", weight->high_nibble_first ? "high-first" : "low-first");
+        json_add_text(report, "scale-layout", weight->swizzled ? "swizzled" : "plain");
         json_object_set_boolean_member(report, "fp4-activations", weight->fp4_activations);
     }
     if (weight->rotation)
@@ -67,7 +61,7 @@ static void add_conversion(JsonObject *report, const TensorFile *file)
     JsonObject *conversion = json_object_new();
     for (gsize i = 0; i < G_N_ELEMENTS(keys); i++) {
         g_autofree char *key = g_strconcat("nvfp4.", keys[i], NULL);
-        report_text(conversion, keys[i], g_hash_table_lookup(file->metadata, key));
+        json_add_text(conversion, keys[i], g_hash_table_lookup(file->metadata, key));
     }
     json_object_set_object_member(report, "conversion", conversion);
 }
@@ -90,11 +84,11 @@ JsonObject *inspect_network(const Checkpoint *checkpoint, const LayoutOverrides 
         }
     }
     JsonObject *report = json_object_new();
-    report_text(report, "path", checkpoint->path);
+    json_add_text(report, "path", checkpoint->path);
     json_object_set_int_member(report, "files", checkpoint->files->len);
     json_object_set_int_member(report, "tensors", g_hash_table_size(checkpoint->tensors));
     json_object_set_int_member(report, "bytes", bytes);
-    report_text(report, "inference", layouts_inference(&layouts));
+    json_add_text(report, "inference", layouts_inference(&layouts));
     add_conversion(report, checkpoint->files->pdata[0]);
     json_object_set_array_member(report, "layers", layers);
     return report;

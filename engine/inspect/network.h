@@ -9,6 +9,3 @@ JsonObject *inspect_network(const Checkpoint *checkpoint, const LayoutOverrides 
 
 /* The name of the layer whose matrix this is, or NULL. */
 char *layer_of(const StoredTensor *tensor);
-
-/* File names and metadata need not be UTF-8. NULL is left out. */
-void report_text(JsonObject *object, const char *key, const char *text);

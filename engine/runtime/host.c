@@ -1,7 +1,10 @@
 #include "runtime/host.h"
 
+#include <sched.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 
+#include "cpu/pool.h"
 #include "internal/size_text.h"
 
 /* Versions 2 and 1. */
@@ -90,4 +93,19 @@ char *bound_explain(Bound bound, guint64 bytes)
     };
     g_autofree char *amount = memory_size_text(bytes);
     return g_strconcat(subjects[bound], " ", amount, NULL);
+}
+
+/* Unlike the count of the machine's processors, this heeds taskset and cpusets. */
+guint host_threads(void)
+{
+    cpu_set_t set;
+    guint usable = sched_getaffinity(0, sizeof set, &set) == 0 ? (guint)CPU_COUNT(&set) : g_get_num_processors();
+    return MIN(usable, MAX_THREADS);
+}
+
+/* Some network file systems report no blocks at all. */
+guint64 host_disk_room(const char *folder)
+{
+    struct statvfs disk;
+    return statvfs(folder, &disk) == 0 && disk.f_blocks ? (guint64)disk.f_bavail * disk.f_frsize : G_MAXUINT64;
 }

@@ -1,4 +1,4 @@
-/* How much more of the host's memory this process may take. */
+/* What the host leaves to this process: memory, processors and disk space. */
 #pragma once
 
 #include <glib.h>
@@ -17,3 +17,8 @@ HostRoom host_room(const char *root);
 Bound bound_find(guint64 bytes, guint64 setting, const char *device);
 /* A clause, such as "the free memory is 2.0 GiB". Free it with g_free(). */
 char *bound_explain(Bound bound, guint64 bytes);
+
+/* The default count of threads. */
+guint host_threads(void);
+/* The bytes that are free on a folder's disk, or G_MAXUINT64 if it does not tell. */
+guint64 host_disk_room(const char *folder);

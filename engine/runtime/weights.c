@@ -1,7 +1,7 @@
 /* A CPU reads weights in their files' mappings. A GPU gets copies, after the arena: the groups that stay come first,
  * and then the slots, which the other groups take in turn. The host runs ahead of the GPU, so it fills one slot while
  * the GPU still works from another. */
-#include "runtime/weights.h"
+#include "runtime/exec_internal.h"
 
 static const Binding *binding_at(const WeightGroup *group, guint index)
 {

@@ -1,4 +1,4 @@
-/* Between exec.c and weights.c, which brings weights to where the device reads them. */
+/* Between exec.c, run.c and weights.c, which are behind exec.h. */
 #pragma once
 
 #include "runtime/exec.h"
@@ -10,3 +10,5 @@ gboolean exec_require_planned(Exec *exec, gboolean planned);
 
 /* Ends a phase's use of weights. */
 void exec_drop_kept_weights(Exec *exec);
+/* Lets AddressSanitizer see the tensors in an arena, if that is in host memory. */
+void arena_set_usable(const Device *device, uintptr_t address, guint64 size, gboolean usable);
