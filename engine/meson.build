@@ -6,7 +6,6 @@ public_include = include_directories('include')
 engine_include = [include_directories('.'), public_include]
 
 engine_sources = []
-command_sources = []
 public_headers = files('include/nvfp4/nvfp4.h')
 foreach part : [
   'api', 'checkpoint', 'codecs', 'control', 'convert', 'depth', 'guard', 'hub', 'inspect', 'layouts', 'lora', 'models',
@@ -65,7 +64,8 @@ meson.override_dependency('nvfp4', nvfp4_dep)
 install_headers(public_headers, subdir: 'nvfp4')
 import('pkgconfig').generate(libnvfp4, description: 'Video from NVFP4 diffusion transformers', requires: 'gio-2.0')
 
-nvfp4_command = executable('nvfp4', 'cli/check.c', 'cli/main.c', command_sources,
+subdir('cli')
+nvfp4_command = executable('nvfp4', command_sources,
   dependencies: [nvfp4_dep, json_dep],
   install: true,
   install_rpath: '$ORIGIN' / relative['command to library'],

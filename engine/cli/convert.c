@@ -1,6 +1,7 @@
 #include <nvfp4/convert.h>
 #include <signal.h>
 
+#include "arguments.h"
 #include "commands.h"
 #include "progress.h"
 
@@ -29,13 +30,7 @@ static void flags_clear(Flags *flags)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Flags, flags_clear)
 
-static gboolean refuse(GError **error, const char *message)
-{
-    g_set_error_literal(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, message);
-    return FALSE;
-}
-
-static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
+static gboolean parse_flags(Flags *flags, int *argc, char ***argv)
 {
     const GOptionEntry entries[] = {
         {"src", 0, 0, G_OPTION_ARG_FILENAME, &flags->source, "A file, a folder of shards, a whole model, or a name",
@@ -52,28 +47,26 @@ static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
         {"offline", 0, 0, G_OPTION_ARG_NONE, &flags->offline, "Take a named model from the cache only", NULL},
         {0},
     };
-    g_set_prgname("nvfp4 convert");
-    g_autoptr(GOptionContext) context = g_option_context_new("--src MODEL --dst PATH");
-    g_option_context_set_summary(context, "Quantizes a transformer to 4 bits, and prints each layer's relative error.\n"
-                                          "A pattern matches whole layer names, as in --exclude 'blocks.0.*'.");
-    g_option_context_add_main_entries(context, entries, NULL);
-    if (!g_option_context_parse(context, &argc, &argv, error))
-        return FALSE;
-    if (!flags->source || !*flags->source || !flags->destination)
-        return refuse(error, "Both --src and --dst are needed");
-    return argc == 1 || refuse(error, "This command takes only options. Quote patterns, and give each its own flag");
+    const char *summary = "Quantizes a transformer to 4 bits, and prints each layer's relative error.\n"
+                          "A pattern matches whole layer names, as in --exclude 'blocks.0.*'.";
+    return parse_options("--src MODEL --dst PATH", summary, entries, argc, argv);
 }
 
-static gboolean apply_flags(Nvfp4ConvertOptions *options, const Flags *flags, GError **error)
+/* Returns what is wrong with them, or NULL. */
+static const char *apply_flags(Nvfp4ConvertOptions *options, const Flags *flags, int argc)
 {
+    if (!flags->source || !*flags->source || !flags->destination)
+        return "Both --src and --dst are needed";
+    if (argc > 1)
+        return "This command takes only options. Quote patterns, and give each its own flag";
     if (flags->algorithm && g_ascii_strcasecmp(flags->algorithm, "convrot_w4a4") == 0)
         nvfp4_convert_options_set_algorithm(options, NVFP4_ALGORITHM_CONVROT_W4A4);
     else if (flags->algorithm && g_ascii_strcasecmp(flags->algorithm, "nvfp4") != 0)
-        return refuse(error, "--algo is nvfp4 or convrot_w4a4");
+        return "--algo is nvfp4 or convrot_w4a4";
     if (flags->layout && g_ascii_strcasecmp(flags->layout, "modelopt") == 0)
         nvfp4_convert_options_set_layout(options, NVFP4_LAYOUT_MODELOPT);
     else if (flags->layout && g_ascii_strcasecmp(flags->layout, "comfy") != 0)
-        return refuse(error, "--layout is comfy or modelopt");
+        return "--layout is comfy or modelopt";
     nvfp4_convert_options_set_full_precision_matmul(options, flags->full_precision);
     nvfp4_convert_options_set_offline(options, flags->offline);
     nvfp4_convert_options_set_threads(options, flags->threads);
@@ -81,7 +74,7 @@ static gboolean apply_flags(Nvfp4ConvertOptions *options, const Flags *flags, GE
         nvfp4_convert_options_include(options, *pattern);
     for (char **pattern = flags->exclude; pattern && *pattern; pattern++)
         nvfp4_convert_options_exclude(options, *pattern);
-    return TRUE;
+    return NULL;
 }
 
 static void show_progress(Nvfp4Phase phase, gint64 done, gint64 total, double eta, gpointer data)
@@ -121,11 +114,13 @@ int command_convert(int argc, char **argv)
 {
     g_auto(Flags) flags = {0};
     g_autoptr(Nvfp4ConvertOptions) options = nvfp4_convert_options_new();
-    g_autoptr(GError) error = NULL;
-    if (!parse_flags(&flags, argc, argv, &error) || !apply_flags(options, &flags, &error)) {
-        g_printerr("%s. See nvfp4 convert --help.\n", error->message);
+    if (!parse_flags(&flags, &argc, &argv))
         return EXIT_USAGE;
-    }
+    const char *problem = apply_flags(options, &flags, argc);
+    if (problem)
+        return refuse_usage(problem);
+
+    g_autoptr(GError) error = NULL;
     Report report = {0};
     nvfp4_convert_options_set_progress_func(options, show_progress, &report.line);
     nvfp4_convert_options_set_notice_func(options, show_notice, &report.line);

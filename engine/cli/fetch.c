@@ -1,6 +1,7 @@
 #include <nvfp4/hub.h>
 #include <stdio.h>
 
+#include "arguments.h"
 #include "commands.h"
 #include "progress.h"
 
@@ -13,18 +14,14 @@ int command_fetch(int argc, char **argv)
         {"offline", 0, 0, G_OPTION_ARG_NONE, &offline, "Only look in the cache", NULL},
         {0},
     };
-    g_set_prgname("nvfp4 fetch");
-    g_autoptr(GOptionContext) options = g_option_context_new("MODEL");
-    g_autoptr(GError) error = NULL;
-    g_option_context_set_summary(options,
-                                 "Downloads MODEL into the Hugging Face cache, and prints its path. MODEL is a name,\n"
-                                 "uuid or s3:// key with an optional @revision, or hf://org/repo[@revision][/path].");
-    g_option_context_add_main_entries(options, entries, NULL);
-    if (!g_option_context_parse(options, &argc, &argv, &error) || argc != 2) {
-        g_printerr("%s. See nvfp4 fetch --help.\n", error ? error->message : "Name one model");
+    const char *summary = "Downloads MODEL into the Hugging Face cache, and prints its path. MODEL is a name,\n"
+                          "uuid or s3:// key with an optional @revision, or hf://org/repo[@revision][/path].";
+    if (!parse_options("MODEL", summary, entries, &argc, &argv))
         return EXIT_USAGE;
-    }
+    if (argc != 2)
+        return refuse_usage("Name one model");
 
+    g_autoptr(GError) error = NULL;
     ProgressLine line = {.verb = "Downloading"};
     Nvfp4FetchFlags flags = (offline ? NVFP4_FETCH_OFFLINE : 0) | (no_sound ? NVFP4_FETCH_NO_SOUND : 0) |
                             (companions ? NVFP4_FETCH_COMPANIONS : 0);

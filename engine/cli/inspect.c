@@ -1,6 +1,7 @@
 #include <nvfp4/inspect.h>
 #include <stdio.h>
 
+#include "arguments.h"
 #include "commands.h"
 #include "inspect_text.h"
 
@@ -47,22 +48,19 @@ int command_inspect(int argc, char **argv)
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &names, NULL, "MODEL"},
         {0},
     };
-    g_set_prgname("nvfp4 inspect");
-    g_autoptr(GOptionContext) options = g_option_context_new(NULL);
-    g_autoptr(GError) error = NULL;
-    g_option_context_set_summary(options, "Describes a model, or a file or folder of weights, from its headers.");
-    g_option_context_add_main_entries(options, entries, NULL);
-    if (!g_option_context_parse(options, &argc, &argv, &error) || !names || names[1] || frames < 0) {
-        g_printerr("%s. See nvfp4 inspect --help.\n", error        ? error->message
-                                                      : frames < 0 ? "--num-frames is negative"
-                                                                   : "Name one model");
+    const char *summary = "Describes a model, or a file or folder of weights, from its headers.";
+    if (!parse_options(NULL, summary, entries, &argc, &argv))
         return EXIT_USAGE;
-    }
+    if (frames < 0)
+        return refuse_usage("--num-frames is negative");
+    if (!names || names[1])
+        return refuse_usage("Name one model");
     if (original && (device || limit || family_options || width || height || frames || guidance != -1)) {
         g_printerr("--against makes no plan and tries every layout, so it goes only with --json.\n");
         return EXIT_USAGE;
     }
 
+    g_autoptr(GError) error = NULL;
     g_autoptr(Nvfp4Context) context = nvfp4_context_new();
     g_autoptr(Nvfp4Request) request = nvfp4_request_new();
     nvfp4_request_set_size(request, width, height);

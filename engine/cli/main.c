@@ -2,6 +2,7 @@
 #include <nvfp4/nvfp4.h>
 #include <stdio.h>
 
+#include "arguments.h"
 #include "commands.h"
 
 static const struct {
@@ -27,8 +28,11 @@ int main(int argc, char **argv)
     setlocale(LC_CTYPE, "");
     const char *word = argc > 1 ? argv[1] : "";
     for (gsize i = 0; i < G_N_ELEMENTS(commands); i++)
-        if (g_str_equal(word, commands[i].name))
+        if (g_str_equal(word, commands[i].name)) {
+            g_autofree char *name = g_strconcat("nvfp4 ", word, NULL);
+            g_set_prgname(name);
             return commands[i].run(argc - 1, argv + 1);
+        }
     if (g_str_equal(word, "--version")) {
         printf("nvfp4 %s\n", nvfp4_version());
         return 0;

@@ -1,5 +1,6 @@
 #include <nvfp4/hub.h>
 
+#include "arguments.h"
 #include "commands.h"
 
 static void print_row(int name_width, const char *name, const char *uuid, const char *size, const char *licence,
@@ -21,16 +22,12 @@ int command_models(int argc, char **argv)
         [NVFP4_SUPPORT_FETCH_ONLY] = "fetch only",
         [NVFP4_SUPPORT_NO_PUBLIC_FILE] = "no public file",
     };
-    g_set_prgname("nvfp4 models");
-    g_autoptr(GOptionContext) options = g_option_context_new(NULL);
-    g_autoptr(GError) error = NULL;
-    g_option_context_set_summary(options,
-                                 "Lists the models that have names. Sizes are rough. A name that is listed twice\n"
-                                 "means its first entry; the other goes by its uuid.");
-    if (!g_option_context_parse(options, &argc, &argv, &error) || argc > 1) {
-        g_printerr("%s. See nvfp4 models --help.\n", error ? error->message : "This command takes no arguments");
+    const char *summary = "Lists the models that have names. Sizes are rough. A name that is listed twice\n"
+                          "means its first entry; the other goes by its uuid.";
+    if (!parse_options(NULL, summary, NULL, &argc, &argv))
         return EXIT_USAGE;
-    }
+    if (argc > 1)
+        return refuse_usage("This command takes no arguments");
 
     const Nvfp4RegistryEntry *entry;
     int width = 0;

@@ -10,7 +10,6 @@ engine_sources += files(
   'staging.c',
   'stream.c',
 )
-command_sources += files('../cli/convert.c')
 public_headers += files('../include/nvfp4/convert.h')
 
 # Fusing a product into a sum would change codes. Without traps, the compiler may vectorize choices.

@@ -23,4 +23,3 @@ engine_deps += [
   dependency('libcrypto', version: '>= 3.0', include_type: 'system'),
 ]
 public_headers += files('../include/nvfp4/hub.h')
-command_sources += files('../cli/fetch.c', '../cli/models.c', '../cli/progress.c')

@@ -1,3 +1,2 @@
 engine_sources += files('against.c', 'inspect.c', 'network.c')
 public_headers += files('../include/nvfp4/inspect.h')
-command_sources += files('../cli/inspect.c', '../cli/inspect_text.c')
