@@ -43,11 +43,6 @@ static const Result *make(const char *path, Nvfp4Request *request)
     return result;
 }
 
-static gboolean same_frames(const Result *a, const Result *b)
-{
-    return a->frames->len == b->frames->len && memcmp(a->frames->data, b->frames->data, a->frames->len) == 0;
-}
-
 static void assert_fails(Nvfp4Model *model, Nvfp4Request *request, Nvfp4Error code, const char *pattern)
 {
     const Result *result = run_model(model, request, FALSE);

@@ -7,9 +7,14 @@ engine_test_dep = declare_dependency(
   dependencies: [engine_internal_dep, selection_dep],
 )
 
+clips_support = static_library('clips-support', 'clips.c', dependencies: engine_test_dep)
+
 engine_tests = {}
-foreach name : ['cosmos3', 'cosmos3_inputs', 'demo_inputs', 'files', 'inputs', 'jobs', 'requests', 'sampling']
-  engine_tests += {name: executable('test-' + name, f'test_@name@.c', dependencies: engine_test_dep)}
+foreach name : [
+  'actions', 'cosmos3', 'cosmos3_inputs', 'demo_inputs', 'files', 'inputs', 'jobs', 'long_clips', 'outputs', 'requests',
+  'sampling',
+]
+  engine_tests += {name: executable('test-' + name, f'test_@name@.c', link_with: clips_support, dependencies: engine_test_dep)}
   test('engine-' + name, engine_tests[name], env: test_env, protocol: 'tap', suite: 'engine', timeout: 600)
 endforeach
 

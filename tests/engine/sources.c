@@ -99,10 +99,9 @@ Result *run_ok(const char *model, Nvfp4Request *request, gboolean sound)
     return result;
 }
 
-void assert_matches_glob(const char *text, const char *pattern)
+gboolean same_frames(const Result *a, const Result *b)
 {
-    if (!g_pattern_match_simple(pattern, text))
-        g_error("\"%s\" does not match \"%s\"", text, pattern);
+    return a->frames->len == b->frames->len && memcmp(a->frames->data, b->frames->data, a->frames->len) == 0;
 }
 
 void assert_as_planned(const Result *result)

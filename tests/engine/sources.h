@@ -32,7 +32,7 @@ Result *run_model(Nvfp4Model *model, Nvfp4Request *request, gboolean sound);
 Result *run_request(const char *name, Nvfp4Request *request, gboolean sound);
 /* As run_request(), but it must succeed. */
 Result *run_ok(const char *model, Nvfp4Request *request, gboolean sound);
-void assert_matches_glob(const char *text, const char *pattern);
+gboolean same_frames(const Result *a, const Result *b);
 void assert_as_planned(const Result *result);
 /* The PSNR of the worst of the frames, which are `frame_size` bytes each. */
 double worst_db(const guint8 *got, const guint8 *want, gsize size, gsize frame_size);

@@ -3,9 +3,9 @@
 #include <dlfcn.h>
 #include <glib/gstdio.h>
 
-#include "runtime/request.h"
-
 #include "runtime/budget.h"
+#include "runtime/json_text.h"
+#include "runtime/request.h"
 
 const char *test_device(void)
 {
@@ -61,6 +61,14 @@ void leave_room(Nvfp4Request *request, guint64 bytes)
     nvfp4_request_set_memory_limit(request, limit);
 }
 
+guint64 largest_planned(const Nvfp4Job *job)
+{
+    guint64 peak = 0;
+    for (Nvfp4Phase phase = NVFP4_PHASE_ENCODE; phase <= NVFP4_PHASE_DECODE; phase++)
+        peak = MAX(peak, nvfp4_job_get_planned_memory(job, phase));
+    return peak;
+}
+
 void collect_frames(Nvfp4Request *request, GByteArray *frames)
 {
     nvfp4_request_set_output(request, NVFP4_FORMAT_RGB, request->views > 1 ? lend_any_frame : lend_frame, take_frame,
@@ -90,6 +98,12 @@ GBytes *generate_ok(const char *model, Nvfp4Request *request)
     return frames;
 }
 
+void assert_matches_glob(const char *text, const char *pattern)
+{
+    if (!g_pattern_match_simple(pattern, text))
+        g_error("\"%s\" does not match \"%s\"", text, pattern);
+}
+
 void assert_refused(const char *model, Nvfp4Request *request, Nvfp4Error code, const char *pattern)
 {
     g_autoptr(GError) error = NULL;
@@ -98,8 +112,7 @@ void assert_refused(const char *model, Nvfp4Request *request, Nvfp4Error code, c
     g_assert_error(error, NVFP4_ERROR, (int)code);
     g_assert_cmpuint(frames->len, ==, 0);
     g_assert_true(g_utf8_validate(error->message, -1, NULL));
-    if (!g_pattern_match_simple(pattern, error->message))
-        g_error("\"%s\" does not match \"%s\"", error->message, pattern);
+    assert_matches_glob(error->message, pattern);
 }
 
 static void run_command(const char *const *words)
@@ -152,18 +165,12 @@ void remove_in(const char *folder, const char *file)
     g_assert_no_errno(g_unlink(path));
 }
 
-static char *object_text(JsonObject *object)
-{
-    g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), object);
-    return json_to_string(root, FALSE);
-}
-
 void edit_json(const char *folder, const char *file, const char *key, const char *value)
 {
     g_autoptr(GBytes) before = read_in(folder, file);
     g_autoptr(JsonNode) root = json_from_string(g_bytes_get_data(before, NULL), NULL);
     json_object_set_member(json_node_get_object(root), key, json_from_string(value, NULL));
-    g_autofree char *after = object_text(json_node_get_object(root));
+    g_autofree char *after = json_to_string(root, FALSE);
     write_in(folder, file, after, -1);
 }
 
@@ -190,7 +197,7 @@ guint8 *safetensors_tensor(const Safetensors *file, const char *name, gsize *siz
 
 void safetensors_save(Safetensors *contents, const char *folder, const char *file)
 {
-    g_autofree char *text = object_text(contents->header);
+    g_autofree char *text = json_text_of(contents->header, FALSE);
     g_autofree char *padded = g_strconcat(text, strlen(text) % 2 ? "" : " ", NULL);
     guint64 length = strlen(padded);
     g_byte_array_prepend(contents->data, (guint8 *)padded, length);

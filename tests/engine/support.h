@@ -20,11 +20,14 @@ gboolean test_sanitized(void);
 Nvfp4Request *small_request(void);
 /* Sets the memory limit that leaves this many bytes for a plan on the test's device. */
 void leave_room(Nvfp4Request *request, guint64 bytes);
+/* Over encoding, denoising and decoding. */
+guint64 largest_planned(const Nvfp4Job *job);
 /* Makes the request append RGB frames to `frames`. */
 void collect_frames(Nvfp4Request *request, GByteArray *frames);
 /* The RGB frames, from a context of its own. */
 GBytes *generate(const char *model, Nvfp4Request *request, GError **error);
 GBytes *generate_ok(const char *model, Nvfp4Request *request);
+void assert_matches_glob(const char *text, const char *pattern);
 /* The job must fail with that code before any frame, and with a message that matches the glob pattern. */
 void assert_refused(const char *model, Nvfp4Request *request, Nvfp4Error code, const char *pattern);
 

@@ -75,14 +75,6 @@ static GBytes *run(Fixture *f)
     return run_job(f, job);
 }
 
-static guint64 planned_peak(const Nvfp4Job *job)
-{
-    guint64 peak = 0;
-    for (Nvfp4Phase phase = NVFP4_PHASE_ENCODE; phase <= NVFP4_PHASE_DECODE; phase++)
-        peak = MAX(peak, nvfp4_job_get_planned_memory(job, phase));
-    return peak;
-}
-
 /* Lowers the limit to just under each plan's peak, until nothing fits. */
 static void test_memory_limits(Fixture *f, gconstpointer model)
 {
@@ -95,11 +87,11 @@ static void test_memory_limits(Fixture *f, gconstpointer model)
     for (;; plans++) {
         leave_room(f->request, room);
         g_autoptr(Nvfp4Job) job = nvfp4_job_new(f->model, f->request, NULL, NULL);
-        if (!job || planned_peak(job) > room)
+        if (!job || largest_planned(job) > room)
             break;
         g_autoptr(GBytes) frames = run_job(f, job);
         g_assert_true(g_bytes_equal(frames, unlimited));
-        room = planned_peak(job) - 1;
+        room = largest_planned(job) - 1;
     }
     g_assert_cmpint(plans, >, 1);
 
@@ -143,8 +135,9 @@ static void test_resident_memory(Fixture *f, G_GNUC_UNUSED gconstpointer model)
     g_byte_array_set_size(f->frames, 0);
     g_assert_true(nvfp4_job_generate(job, NULL, NULL));
     double growth = (double)status_bytes("VmHWM:") - (double)before;
-    g_test_message("planned %" G_GUINT64_FORMAT " bytes, and resident memory grew by %.0f", planned_peak(job), growth);
-    g_assert_cmpfloat_with_epsilon(growth / (double)planned_peak(job), 1, 0.1);
+    g_test_message("planned %" G_GUINT64_FORMAT " bytes, and resident memory grew by %.0f", largest_planned(job),
+                   growth);
+    g_assert_cmpfloat_with_epsilon(growth / (double)largest_planned(job), 1, 0.1);
 }
 
 static void test_limit_units(Fixture *f, G_GNUC_UNUSED gconstpointer model)
@@ -166,7 +159,7 @@ static void test_ledger(Fixture *f, G_GNUC_UNUSED gconstpointer model)
     nvfp4_request_set_size(f->request, 2048, 2048);
     for (Nvfp4Job *job; (job = nvfp4_job_new(f->model, f->request, NULL, &error));) {
         g_ptr_array_add(jobs, job);
-        reserved += planned_peak(job);
+        reserved += largest_planned(job);
         g_assert_cmpuint(reserved, <=, machine);
     }
     g_assert_error(error, NVFP4_ERROR, NVFP4_ERROR_OUT_OF_MEMORY);

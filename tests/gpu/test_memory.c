@@ -6,14 +6,6 @@
 #define NANO COSMOS3 "/nano"
 #define GIB(bytes) ((double)(bytes) / (1 << 30))
 
-static guint64 planned_peak(const Nvfp4Job *job)
-{
-    guint64 peak = 0;
-    for (Nvfp4Phase phase = NVFP4_PHASE_ENCODE; phase <= NVFP4_PHASE_DECODE; phase++)
-        peak = MAX(peak, nvfp4_job_get_planned_memory(job, phase));
-    return peak;
-}
-
 static void set_limit(Fixture *f, guint64 limit)
 {
     g_autofree char *text = g_strdup_printf("%" G_GUINT64_FORMAT, limit);
@@ -105,7 +97,7 @@ static GBytes *run_within(Fixture *f, guint64 limit, guint64 *peak)
     g_autoptr(Nvfp4Job) job = new_job(f, NANO, NULL);
     stand_in_counts()->peak_bytes = 0;
     g_assert_true(nvfp4_job_generate(job, NULL, NULL));
-    *peak = planned_peak(job);
+    *peak = largest_planned(job);
     g_assert_cmpuint(*peak, <=, limit);
     g_assert_cmpuint(stand_in_counts()->peak_bytes, ==, *peak + LIBRARY_WORKSPACE_SIZE);
     for (Nvfp4Phase phase = NVFP4_PHASE_ENCODE; phase <= NVFP4_PHASE_DECODE; phase++)
@@ -126,7 +118,7 @@ static void test_limits(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     for (least = most; !error;) {
         set_limit(f, least - 1);
         g_autoptr(Nvfp4Job) job = new_job(f, NANO, &error);
-        least = job ? planned_peak(job) : least;
+        least = job ? largest_planned(job) : least;
     }
     g_assert_error(error, NVFP4_ERROR, NVFP4_ERROR_OUT_OF_MEMORY);
     assert_glob(error->message, "*needs*on cuda:0, but memory-limit is*");
@@ -153,7 +145,7 @@ static void test_real_size(Fixture *f, gconstpointer data)
     machine->memory = 80L << 30;
     g_autoptr(Nvfp4Job) job = new_job(f, folder, NULL);
     report_plan(size, "with room for all", job);
-    guint64 unstreamed = planned_peak(job);
+    guint64 unstreamed = largest_planned(job);
     g_clear_pointer(&job, nvfp4_job_free);
 
     /* The driver and a desktop take about 1 GiB of a card. */
@@ -161,8 +153,8 @@ static void test_real_size(Fixture *f, gconstpointer data)
     job = new_job(f, folder, NULL);
     g_assert_nonnull(job);
     report_plan(size, size == &real_nano ? "12 GB card" : "16 GB card", job);
-    g_assert_cmpuint(planned_peak(job), <, machine->memory - (512 << 20));
-    g_assert_true((planned_peak(job) == unstreamed) == (size == &real_nano));
+    g_assert_cmpuint(largest_planned(job), <, machine->memory - (512 << 20));
+    g_assert_true((largest_planned(job) == unstreamed) == (size == &real_nano));
 
     /* The first job has allocated nothing yet, but its plan counts. */
     g_autoptr(GError) error = NULL;
@@ -179,7 +171,7 @@ static void test_unified_memory(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     skip_self_check(f, 0);
     g_autoptr(Nvfp4Job) job = new_job(f, NANO, NULL);
     g_assert_nonnull(job);
-    g_assert_cmpuint(f->context->reserved, ==, planned_peak(job));
+    g_assert_cmpuint(f->context->reserved, ==, largest_planned(job));
     g_clear_pointer(&job, nvfp4_job_free);
     g_assert_cmpuint(f->context->reserved, ==, 0);
 }

@@ -1,6 +1,5 @@
-/* What parity does not show: the real sizes, how files are told apart, and what is refused. */
+/* The published files at their real sizes, how components are found, and how transformers are told apart. */
 #include <glib/gstdio.h>
-#include <math.h>
 #include <nvfp4/hub.h>
 #include <nvfp4/inspect.h>
 #include <unistd.h>
@@ -9,67 +8,9 @@
 #include "models/h3/qkv_test.h"
 #include "models/h3/recipe.h"
 #include "published.h"
+#include "requests.h"
 #include "runtime/devices.h"
-#include "tiny.h"
 #include "writer.h"
-
-#define STATED "variant=fl2va,qkv-order=stacked"
-
-static Nvfp4Request *new_request(const char *options)
-{
-    Nvfp4Request *request = tiny_request();
-    g_test_queue_destroy((GDestroyNotify)nvfp4_request_free, request);
-    nvfp4_request_set_options(request, options);
-    return request;
-}
-
-static H3Clip *prepare_ok(Nvfp4Model *model, Nvfp4Request *request)
-{
-    g_autoptr(GError) error = NULL;
-    H3Clip *clip = prepare_clip(model, request, &error);
-    g_assert_no_error(error);
-    return clip;
-}
-
-static void assert_fails(Nvfp4Model *model, Nvfp4Request *request, Nvfp4Error code, const char *pattern)
-{
-    const Result *result = run_model(model, request, request->sound != NULL);
-    g_assert_error(result->error, NVFP4_ERROR, (int)code);
-    g_assert_cmpuint(result->frames->len, ==, 0);
-    assert_matches_glob(result->error->message, pattern);
-}
-
-static void assert_bad_setting(Nvfp4Request *request, const char *pattern)
-{
-    assert_fails(tiny_model(grown("model")), request, NVFP4_ERROR_BAD_SETTING, pattern);
-}
-
-/* The figures are diffusers'. */
-static void test_geometry(void)
-{
-    static const int lengths[][4] = {{6, 22, 7, 37}, {40, 56, 17, 93}, {124, 124, 37, 207}, {362, 362, 107, 603}};
-    for (gsize i = 0; i < G_N_ELEMENTS(lengths); i++) {
-        int whole = h3_whole_pictures(lengths[i][0]);
-        g_assert_cmpint(whole, ==, lengths[i][1]);
-        g_assert_cmpint(h3_latent_frames(whole), ==, lengths[i][2]);
-        g_assert_cmpint(h3_sound_tokens(whole), ==, lengths[i][3]);
-    }
-    static const int canvases[][4] = {
-        {1920, 1080, 1344, 768}, {1080, 1920, 768, 1344}, {2560, 1080, 1568, 672}, {640, 480, 1024, 768}};
-    for (gsize i = 0; i < G_N_ELEMENTS(canvases); i++) {
-        int width = canvases[i][0], height = canvases[i][1];
-        h3_choose_canvas(H3_SHORT_SIDE, &width, &height);
-        g_assert_cmpint(width, ==, canvases[i][2]);
-        g_assert_cmpint(height, ==, canvases[i][3]);
-    }
-    H3Layout layout = h3_layout_start(0, (H3Grid){37, 48, 84});
-    h3_layout_finish(&layout, 207);
-    g_assert_cmpint(layout.rows, ==, 37710);
-    double position[AXIS_COUNT];
-    h3_layout_locate(&layout, h3_layout_video(&layout)->first, position);
-    g_assert_cmpfloat_with_epsilon(position[AXIS_ROW], 3.905137, 1e-6);
-    g_assert_cmpfloat_with_epsilon(position[AXIS_COLUMN], -5.166010, 1e-6);
-}
 
 static const char *real_file(const char *models, RealFile which)
 {
@@ -94,18 +35,6 @@ static Nvfp4Model *comfy_model(const char *path)
     g_test_queue_destroy((GDestroyNotify)nvfp4_model_unref, model);
     nvfp4_model_set_component(model, NVFP4_COMPONENT_TOKENIZER, grown("model/tokenizer"));
     return model;
-}
-
-static gboolean ignore_sound(G_GNUC_UNUSED const Nvfp4Sound *sound, G_GNUC_UNUSED gpointer data)
-{
-    return TRUE;
-}
-
-static Nvfp4Request *request_with_sound(const char *options)
-{
-    Nvfp4Request *request = new_request(options);
-    nvfp4_request_set_sound_func(request, ignore_sound, NULL);
-    return request;
 }
 
 /* The totals are those of the published files. A binding fails if a tensor is left over. */
@@ -344,205 +273,9 @@ static void test_qkv_order_from_weights(void)
     }
 }
 
-static void ignore_preview(G_GNUC_UNUSED const Nvfp4Preview *preview, G_GNUC_UNUSED gpointer data)
-{
-}
-
-static void test_refused_settings(void)
-{
-    Nvfp4Request *request;
-    nvfp4_request_set_guidance(request = new_request(NULL), 5);
-    assert_bad_setting(request, "*without guidance*");
-    nvfp4_request_set_negative_prompt(request = new_request(NULL), "blur");
-    assert_bad_setting(request, "*negative-prompt unset*");
-    nvfp4_request_set_prompt(request = new_request(NULL), "");
-    assert_bad_setting(request, "*needs a prompt*");
-    nvfp4_request_set_schedule(request = new_request(NULL), NVFP4_SCHEDULE_KARRAS);
-    assert_bad_setting(request, "*cannot use schedule=karras*");
-    nvfp4_request_set_task(request = new_request(NULL), NVFP4_TASK_CONTINUE);
-    assert_bad_setting(request, "*neither continue nor edit*");
-    nvfp4_request_set_preview_func(request = new_request(NULL), ignore_preview, NULL);
-    assert_bad_setting(request, "*no previews*");
-    nvfp4_request_set_rate(request = request_with_sound(NULL), 30, 1);
-    assert_bad_setting(request, "*would drift apart*framerate=24/1*");
-    nvfp4_request_set_size(request = new_request(NULL), 48, 32);
-    assert_bad_setting(request, "*multiples of 32*");
-    nvfp4_request_set_size(request = new_request(NULL), 8192, 8192);
-    nvfp4_request_set_frames(request, 124);
-    assert_bad_setting(request, "*tokens, and the limit is*");
-    assert_bad_setting(new_request("reference-image-size=64"), "*but there are none*");
-    assert_bad_setting(new_request("window=5"), "*This model takes: variant, qkv-order, audio-shift*");
-}
-
-static Nvfp4Request *with_references(int images, int videos, int sounds)
-{
-    Nvfp4Request *request = new_request(NULL);
-    for (int i = 0; i < images + videos; i++)
-        paint(request, NVFP4_ROLE_REFERENCE, 8, 8, i < images ? 1 : 13, 0);
-    for (int i = 0; i < sounds; i++)
-        sing(request, 1, 8000, 10);
-    return request;
-}
-
-static void test_refused_inputs(void)
-{
-    assert_bad_setting(with_references(10, 0, 0), "*10 images*Use up to 9, 3 and 3*");
-    assert_bad_setting(with_references(0, 4, 0), "*4 videos*");
-    assert_bad_setting(with_references(1, 0, 4), "*4 sounds*");
-    assert_bad_setting(with_references(9, 3, 1), "*too many references*");
-    assert_bad_setting(with_references(0, 0, 1), "*no sound as its only reference*");
-    g_assert_cmpint(prepare_ok(tiny_model(grown("model")), with_references(6, 3, 3))->conditions.count, ==, 12);
-
-    Nvfp4Request *request;
-    g_autoptr(Nvfp4Chain) unused_chain = nvfp4_chain_new(); /* as the element gives every clip */
-    nvfp4_request_set_chain(request = with_references(1, 0, 0), unused_chain);
-    g_assert_cmpint(prepare_ok(tiny_model(grown("model")), request)->conditions.count, ==, 1);
-    paint(request = new_request(NULL), NVFP4_ROLE_REFERENCE, 8, 8, 12, 0);
-    assert_bad_setting(request, "Reference 0 is a video of only 0.50 seconds*");
-    paint(request = new_request(NULL), NVFP4_ROLE_REFERENCE, 8, 33, 1, 0);
-    assert_bad_setting(request, "Reference 0 is 8x33*");
-    nvfp4_input_set_number(sing(request = with_references(1, 0, 0), 2, 8000, 10), 0);
-    assert_bad_setting(request, "*both an image and a sound*");
-    sing(request = with_references(1, 0, 0), 6, 8000, 10);
-    assert_bad_setting(request, "*6 channels*");
-    nvfp4_request_add_sound(request = with_references(1, 0, 0), (float[]){0, NAN}, 1, 2, 8000);
-    assert_bad_setting(request, "Reference 1 *NaN*");
-    paint(request = with_references(1, 0, 0), NVFP4_ROLE_LAST, 8, 8, 1, 0);
-    assert_bad_setting(request, "*Ref2VA transformer, which can neither take a first or last frame*");
-    assert_bad_setting(new_request("variant=ref2va"), "*needs a reference*");
-    nvfp4_request_set_options(request = with_references(1, 0, 0), "variant=fl2va");
-    assert_bad_setting(request, "*FL2VA transformer, which takes no references*");
-}
-
-static void test_warnings(void)
-{
-    Nvfp4Request *request = new_request(NULL);
-    nvfp4_request_set_frames(request, 1);
-    nvfp4_request_set_rate(request, 12, 1);
-    paint(request, NVFP4_ROLE_LAST, 8, 8, 1, 0);
-    const Result *result = run_model(tiny_model(grown("model")), request, FALSE);
-    g_assert_cmpuint(result->frames->len, ==, 3ul * 64 * 32);
-    assert_matches_glob(result->warnings->str, "*8x8 is stretched to the clip's 64x32*");
-    assert_matches_glob(result->warnings->str, "*another speed*trained on clips of 124 to 362*Use num-frames=22.*");
-}
-
-/* A chained clip is the one that starts on the last frame of the clip before, without that frame and its sound. */
-static void test_chain(void)
-{
-    enum { SIZE = 3 * 64 * 32, FRAMES = 4, SKIPPED = 2 * (32000 / 24), FADE = 2 * 160 };
-    g_autoptr(Nvfp4Chain) chain = nvfp4_chain_new();
-    Nvfp4Model *model = tiny_model(grown("model"));
-    Nvfp4Request *chained = new_request(NULL), *plain = new_request(NULL);
-    nvfp4_request_set_chain(chained, chain);
-    nvfp4_request_set_frames(chained, FRAMES);
-    const Result *first = run_model(model, chained, FALSE), *second = run_model(model, chained, TRUE);
-    g_autoptr(GBytes) last = g_bytes_new(first->frames->data + first->frames->len - SIZE, SIZE);
-    nvfp4_request_add_pictures(plain, NVFP4_ROLE_INIT, last, 1, 64, 32);
-    nvfp4_request_set_frames(plain, FRAMES + 1);
-    const Result *whole = run_model(model, plain, TRUE);
-    g_assert_cmpmem(second->frames->data, second->frames->len, whole->frames->data + SIZE, (gsize)FRAMES * SIZE);
-    gsize between_fades = sizeof(float) * (second->sound->len - 2 * FADE);
-    g_assert_cmpmem(&g_array_index(second->sound, float, FADE), between_fades,
-                    &g_array_index(whole->sound, float, SKIPPED + FADE), between_fades);
-}
-
-static void test_same_frames(void)
-{
-    Nvfp4Model *model = tiny_model(changed_transformer("a.safetensors", "quantize"));
-    Nvfp4Request *request = new_request(STATED);
-    nvfp4_request_set_frames(request, 2);
-    nvfp4_request_set_threads(request, 1);
-    const Result *silent = run_model(model, request, FALSE);
-    nvfp4_request_set_threads(request, 3);
-    const Result *sounding = run_model(model, request, TRUE);
-    g_assert_no_error(sounding->error);
-    g_assert_cmpmem(silent->frames->data, silent->frames->len, sounding->frames->data, sounding->frames->len);
-}
-
-static Nvfp4Request *with_lora(const char *name, const char *strength, const char *options)
-{
-    g_autofree char *link = g_build_filename(scratch_folder(), name, NULL), *lora = g_strconcat(link, strength, NULL);
-    g_assert_no_errno(symlink(grown("comfy.safetensors"), link));
-    Nvfp4Request *request = new_request(options);
-    nvfp4_request_set_steps(request, 0);
-    nvfp4_request_set_lora(request, lora);
-    return request;
-}
-
-static void assert_schedule(Nvfp4Request *request, int steps, double video_shift, double sound_shift)
-{
-    const H3Schedule *schedule = &prepare_ok(tiny_model(grown("model")), request)->schedule;
-    g_assert_cmpint(schedule->steps, ==, steps);
-    g_assert_cmpfloat(schedule->video_shift, ==, video_shift);
-    g_assert_cmpfloat(schedule->sound_shift, ==, sound_shift);
-}
-
-static void test_turbo(void)
-{
-    static const char large[] = "minimax_h3_fl2v_turbo_4step_v1.0_768p_comfyui_bf16.safetensors";
-    assert_schedule(with_lora("minimax_h3_fl2v_turbo_8step_v1.0_comfyui_bf16.safetensors", "", NULL), 8, 12, 3);
-    assert_schedule(with_lora(large, ":0.8", NULL), 4, 6, 3);
-    assert_schedule(with_lora(large, ":0", NULL), 20, 12, 3);
-    assert_schedule(with_lora("style.safetensors", "", NULL), 20, 12, 3);
-    Nvfp4Request *request = with_lora(large, "", "audio-shift=2");
-    nvfp4_request_set_steps(request, 5);
-    nvfp4_request_set_shift(request, 7);
-    assert_schedule(request, 5, 7, 2);
-    request = with_lora("minimax_h3_ref2v_turbo_4step_v0.1_comfyui_bf16.safetensors", "", NULL);
-    nvfp4_request_set_frames(request, 1);
-    assert_matches_glob(run_model(tiny_model(grown("model")), request, FALSE)->warnings->str,
-                        "*was made for the ref2va transformer*");
-}
-
-static GBytes *frames_with_plain_lora(const char *name, const char *strength)
-{
-    char values[2 * (8 + 18 * 48)];
-    memset(values, 0x3D, sizeof values);
-    const char *folder = scratch_folder();
-    write_safetensors(folder, name,
-                      "{\"blocks.0.adaln_proj.linear.lora_A.weight\": {\"dtype\": \"BF16\", \"shape\": [1, 8], "
-                      "\"data_offsets\": [0, 16]}, \"blocks.0.adaln_proj.linear.lora_B.weight\": {\"dtype\": \"BF16\", "
-                      "\"shape\": [864, 1], \"data_offsets\": [16, 1744]}}",
-                      values, sizeof values);
-    g_autofree char *lora = g_strdup_printf("%s/%s:%s", folder, name, strength);
-    Nvfp4Request *request = new_request(NULL);
-    nvfp4_request_set_lora(request, lora);
-    nvfp4_request_set_frames(request, 1);
-    nvfp4_request_set_steps(request, 1);
-    const Result *result = run_model(tiny_model(grown("model")), request, FALSE);
-    g_assert_no_error(result->error);
-    return g_bytes_new(result->frames->data, result->frames->len);
-}
-
-static void test_unstated_turbo_alpha(void)
-{
-    g_autoptr(GBytes) published = frames_with_plain_lora("minimax_h3_fl2v_turbo_4step_v0.1.safetensors", "1");
-    g_autoptr(GBytes) eightfold = frames_with_plain_lora("turbo_4step.safetensors", "8");
-    g_autoptr(GBytes) plain = frames_with_plain_lora("turbo_4step.safetensors", "1");
-    g_assert_true(g_bytes_equal(published, eightfold));
-    g_assert_false(g_bytes_equal(published, plain));
-}
-
-static void test_adaln_lora_on_pruned(void)
-{
-    static const char zeros[2 * (16 + 18 * 48)];
-    const char *folder = scratch_folder();
-    write_safetensors(folder, "a.safetensors",
-                      "{\"blocks.0.adaln_proj.linear.lora_A.weight\": {\"dtype\": \"BF16\", \"shape\": [1, 16], "
-                      "\"data_offsets\": [0, 32]}, \"blocks.0.adaln_proj.linear.lora_B.weight\": {\"dtype\": \"BF16\", "
-                      "\"shape\": [864, 1], \"data_offsets\": [32, 1760]}}",
-                      zeros, sizeof zeros);
-    g_autofree char *lora = g_build_filename(folder, "a.safetensors", NULL);
-    Nvfp4Request *request = new_request(STATED);
-    nvfp4_request_set_lora(request, lora);
-    assert_fails(tiny_model(changed_transformer("b.safetensors", "prune")), request, NVFP4_ERROR_BAD_SETTING,
-                 "*adaln_proj*this checkpoint is pruned*");
-}
-
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/geometry", test_geometry);
     g_test_add_func("/real-size/files", test_real_files);
     if (g_test_slow())
         g_test_add_func("/real-size/adaln", test_adaln_is_never_resident);
@@ -553,13 +286,5 @@ int main(int argc, char **argv)
     g_test_add_func("/identity", test_identity);
     g_test_add_func("/official-folder", test_official_folder);
     g_test_add_func("/qkv-order-from-weights", test_qkv_order_from_weights);
-    g_test_add_func("/refused/settings", test_refused_settings);
-    g_test_add_func("/refused/inputs", test_refused_inputs);
-    g_test_add_func("/warnings", test_warnings);
-    g_test_add_func("/unstated-turbo-alpha", test_unstated_turbo_alpha);
-    g_test_add_func("/chain", test_chain);
-    g_test_add_func("/same-frames", test_same_frames);
-    g_test_add_func("/lora/turbo", test_turbo);
-    g_test_add_func("/lora/adaln-on-pruned", test_adaln_lora_on_pruned);
     return run_h3_tests();
 }
