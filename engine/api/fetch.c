@@ -10,7 +10,7 @@ gboolean nvfp4_model_fetch_for(Nvfp4Model *model, const Nvfp4Request *request, G
     gboolean named = model->name && !g_file_test(model->name, G_FILE_TEST_EXISTS);
     const RegistryEntry *entry = named ? registry_find_at_revision(model->name) : NULL;
     Nvfp4Request guarded = *request;
-    return settings_resolve_guardrail(&guarded, registry_guardrail(entry), error) &&
+    return settings_check(request, error) && settings_resolve_guardrail(&guarded, registry_guardrail(entry), error) &&
            stages_fetch(model->guard, &guarded, cancellable, error) &&
            nvfp4_model_fetch(model, request->progress, request->progress_data, cancellable, error);
 }

@@ -1,5 +1,7 @@
+#include "api/loras.h"
 #include "api/settings.h"
 #include "guard/stages.h"
+#include "lora/lora.h"
 #include "runtime/devices.h"
 #include "runtime/error.h"
 #include "runtime/host.h"
@@ -95,12 +97,24 @@ gboolean nvfp4_screen_check_prompt(Nvfp4Screen *screen, const char *prompt, GCan
     return require_stage(screen, NVFP4_GUARDRAIL_PROMPT, error) && judge(screen, "prompt", prompt, cancellable, error);
 }
 
+/* What the job would refuse for less than the guardrail costs. */
+static gboolean check_settings(Nvfp4Model *model, const Nvfp4Request *request, GCancellable *cancellable,
+                               GError **error)
+{
+    Nvfp4Request scratch = *request;
+    gboolean good = settings_check(request, error) && nvfp4_model_describe(model, cancellable, error) &&
+                    settings_check_for(&scratch, model, error) &&
+                    (!scratch.guardrail || loras_open(&scratch, model, cancellable, error));
+    g_clear_pointer(&scratch.loras, lora_list_free);
+    return good;
+}
+
 gboolean nvfp4_model_check_guardrail(Nvfp4Model *model, const Nvfp4Request *request, GCancellable *cancellable,
                                      GError **error)
 {
     g_return_val_if_fail(model && request, FALSE);
     g_autoptr(Nvfp4Screen) screen = new_screen(model->guard, request);
-    if (!nvfp4_model_describe(model, cancellable, error) ||
+    if (!check_settings(model, request, cancellable, error) ||
         !settings_resolve_guardrail(screen->request, model->info.guardrail, error) ||
         (screen->request->guardrail && !load(screen, cancellable, error)))
         return FALSE;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "guard/guard.h"
+#include "runtime/devices.h"
 #include "runtime/error.h"
 #include "runtime/host.h"
 #include "runtime/input.h"
@@ -43,14 +44,20 @@ gboolean settings_check_prompt(const char *prompt, const char *role, GError **er
     return g_utf8_validate(prompt, -1, NULL) || REFUSE("The %s is not valid UTF-8. Convert it.", role);
 }
 
-static gboolean check_clip(const Nvfp4Request *request, int multiple, GError **error)
+static gboolean check_size(const Nvfp4Request *request, int multiple, GError **error)
 {
     if (MIN(request->width, request->height) < 0 || MAX(request->width, request->height) > MAX_SIZE ||
         request->width % multiple || request->height % multiple)
         return REFUSE(
             "This model cannot make the size %dx%d. Use a width and a height that are multiples of %d, up to %d.",
             request->width, request->height, multiple, MAX_SIZE);
-    if (request->rate_denominator <= 0 || request_fps(request) < 1.0 / MAX_FPS || request_fps(request) > MAX_FPS)
+    return TRUE;
+}
+
+static gboolean check_length(const Nvfp4Request *request, GError **error)
+{
+    if (request->rate_numerator &&
+        (request->rate_denominator <= 0 || request_fps(request) < 1.0 / MAX_FPS || request_fps(request) > MAX_FPS))
         return REFUSE("The framerate %d/%d is out of range. Use one from 1/%d to %d/1.", request->rate_numerator,
                       request->rate_denominator, MAX_FPS, MAX_FPS);
     return request->frames <= MAX_FRAMES ||
@@ -61,7 +68,7 @@ static gboolean check_sampling(const Nvfp4Request *request, GError **error)
 {
     if (request->steps > MAX_STEPS)
         return REFUSE("steps=%u is out of range. Use up to %d.", request->steps, MAX_STEPS);
-    if (!(request->guidance >= 0 && request->guidance <= MAX_GUIDANCE))
+    if (request->guidance != -1 && !(request->guidance >= 0 && request->guidance <= MAX_GUIDANCE))
         return REFUSE("guidance=%g is out of range. Use 0 to %d, or -1 for the model's default.", request->guidance,
                       MAX_GUIDANCE);
     if (request->shift != 0 && !(request->shift >= 1.0 / MAX_SHIFT && request->shift <= MAX_SHIFT))
@@ -97,14 +104,28 @@ static gboolean check_views(const Nvfp4Request *request, int views, GError **err
     return last < views || REFUSE("This model has no view %d. It makes %d, numbered from 0.", last, views);
 }
 
+gboolean settings_check(const Nvfp4Request *request, GError **error)
+{
+    Nvfp4Request scratch = *request;
+    guint64 limit;
+    return options_parse_shared(&scratch, error) && settings_check_prompt(request->prompt, "prompt", error) &&
+           settings_check_prompt(request->negative_prompt, "negative prompt", error) && check_length(request, error) &&
+           check_sampling(request, error) && settings_memory_limit(request, &limit, error) &&
+           device_check_name(request, error);
+}
+
+gboolean settings_check_for(Nvfp4Request *request, const Nvfp4Model *model, GError **error)
+{
+    const Nvfp4Description *description = &model->info.public;
+    return settings_check(request, error) && check_size(request, description->size_multiple, error) &&
+           settings_resolve_guardrail(request, model->info.guardrail, error) && check_preview(request, error) &&
+           check_views(request, description->views, error) && inputs_check(request, description, error);
+}
+
 gboolean settings_resolve(Nvfp4Request *request, const Nvfp4Model *model, GError **error)
 {
     fill_defaults(request, &model->info);
-    return settings_check_prompt(request->prompt, "prompt", error) &&
-           settings_check_prompt(request->negative_prompt, "negative prompt", error) &&
-           check_clip(request, model->info.public.size_multiple, error) && check_sampling(request, error) &&
-           settings_resolve_guardrail(request, model->info.guardrail, error) && check_preview(request, error) &&
-           check_views(request, model->info.public.views, error) && inputs_check(request, &model->info.public, error);
+    return settings_check_for(request, model, error);
 }
 
 gboolean settings_memory_limit(const Nvfp4Request *request, guint64 *limit, GError **error)

@@ -122,19 +122,32 @@ static Device *open_cpu(Nvfp4Context *context, const Nvfp4Request *request, GErr
     return device;
 }
 
-static Device *open_named(Nvfp4Context *context, const Nvfp4Request *request, gboolean checked, GError **error)
+/* In lower case, for g_free(). */
+static char *read_name(const Nvfp4Request *request, GError **error)
 {
     g_autofree char *name = g_strstrip(g_ascii_strdown(request->device ? request->device : "auto", -1));
+    if (g_regex_match_simple("^(auto|cpu|cuda(:[0-9]{1,3})?)$", name, G_REGEX_RAW, 0))
+        return g_steal_pointer(&name);
+    fail(error, NVFP4_ERROR_BAD_SETTING, "device=\"%.80s\" is unknown. Use auto, cpu, cuda or cuda:N.", name);
+    return NULL;
+}
+
+gboolean device_check_name(const Nvfp4Request *request, GError **error)
+{
+    g_autofree char *name = read_name(request, error);
+    return name != NULL;
+}
+
+static Device *open_named(Nvfp4Context *context, const Nvfp4Request *request, gboolean checked, GError **error)
+{
+    g_autofree char *name = read_name(request, error);
+    if (!name)
+        return NULL;
     if (g_str_equal(name, "cpu"))
         return open_cpu(context, request, error);
-    gboolean automatic = g_str_equal(name, "auto");
-    if (!automatic && !g_regex_match_simple("^cuda(:[0-9]{1,3})?$", name, 0, 0)) {
-        fail(error, NVFP4_ERROR_BAD_SETTING, "device=\"%.80s\" is unknown. Use auto, cpu, cuda or cuda:N.", name);
-        return NULL;
-    }
     g_autoptr(GError) problem = NULL;
     /* A GPU that is faulty or full may serve after an update, a restart or a wait, and a CPU would take days. */
-    if (automatic && !gpus_have(&context->gpus, 0, &problem)) {
+    if (g_str_equal(name, "auto") && !gpus_have(&context->gpus, 0, &problem)) {
         request_notify(request, NVFP4_NOTICE_INFO, "Using the CPU. %s", problem->message);
         return open_cpu(context, request, error);
     }

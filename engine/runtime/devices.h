@@ -14,6 +14,8 @@ typedef struct {
 /* The CPU and then each GPU, as DeviceInfo. The array frees them. */
 GPtrArray *devices_list(Nvfp4Context *context);
 
+/* Only its form. */
+gboolean device_check_name(const Nvfp4Request *request, GError **error);
 /* Opens the device that the request names. A GPU comes with the paths that have passed the self-check.
  * The context and the request, which gets the device's warnings, must outlive it. */
 Device *device_open(Nvfp4Context *context, const Nvfp4Request *request, GError **error);

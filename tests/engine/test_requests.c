@@ -1,5 +1,7 @@
 /* Settings: their defaults, their record, and what is refused. */
 #include <math.h>
+#include <nvfp4/guard.h>
+#include <nvfp4/hub.h>
 
 #include "runtime/host.h"
 #include "support.h"
@@ -181,6 +183,57 @@ static void test_control_groups(void)
     assert_room(root, 0, BOUND_CONTROL_GROUP);
 }
 
+static Nvfp4Request *guarded_request(void)
+{
+    Nvfp4Request *request = nvfp4_request_new();
+    g_test_queue_destroy((GDestroyNotify)nvfp4_request_free, request);
+    nvfp4_request_set_device(request, test_device());
+    nvfp4_request_set_guardrail(request, NVFP4_GUARDRAIL_PROMPT);
+    return request;
+}
+
+static void assert_before_guard(const Nvfp4Request *request, Nvfp4Error code, const char *pattern)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Nvfp4Context) context = nvfp4_context_new();
+    g_autoptr(Nvfp4Model) model = nvfp4_model_new(context, COSMOS3 "/nano");
+    nvfp4_model_set_offline(model, TRUE);
+    g_assert_false(nvfp4_model_check_guardrail(model, request, NULL, &error));
+    assert_matches_glob(error->message, pattern);
+    g_assert_error(error, NVFP4_ERROR, (int)code);
+}
+
+static void assert_before_downloads(Nvfp4Request *request, const char *pattern)
+{
+    assert_before_guard(request, NVFP4_ERROR_BAD_SETTING, pattern);
+    assert_refused("cosmos3-edge", request, NVFP4_ERROR_BAD_SETTING, pattern);
+}
+
+/* The cache is empty, so whatever reaches a guard or a named model fails for that. */
+static void test_cheap_refusals_come_first(void)
+{
+    g_setenv("HF_HUB_CACHE", scratch_folder(), TRUE);
+    g_setenv("HF_HUB_OFFLINE", "1", TRUE);
+    Nvfp4Request *request = guarded_request();
+    assert_before_guard(request, NVFP4_ERROR_NOT_FOUND, "The guardrail (prompt) cannot load*");
+
+    nvfp4_request_set_steps(request, 100000);
+    assert_before_downloads(request, "steps=100000 is out of range*");
+    nvfp4_request_set_negative_prompt(request = guarded_request(), "\xff");
+    assert_before_downloads(request, "The negative prompt is not valid UTF-8*");
+    nvfp4_request_set_options(request = guarded_request(), "step-reuse=7");
+    assert_before_downloads(request, "In options, step-reuse*");
+    nvfp4_request_set_memory_limit(request = guarded_request(), "much");
+    assert_before_downloads(request, "memory-limit=*");
+    nvfp4_request_set_device(request = guarded_request(), "gpu");
+    assert_before_downloads(request, "device=\"gpu\" is unknown*");
+
+    nvfp4_request_set_size(request = guarded_request(), 17, 16);
+    assert_before_guard(request, NVFP4_ERROR_BAD_SETTING, "*cannot make the size 17x16*");
+    nvfp4_request_set_lora(request = guarded_request(), "/no/such/lora.safetensors");
+    assert_before_guard(request, NVFP4_ERROR_NOT_FOUND, "The LoRA * does not exist*");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -193,5 +246,6 @@ int main(int argc, char **argv)
     g_test_add_func("/describe-needs-no-weights", test_describe_needs_no_weights);
     g_test_add_func("/prompt-files", test_prompt_files);
     g_test_add_func("/control-groups", test_control_groups);
+    g_test_add_func("/cheap-refusals-come-first", test_cheap_refusals_come_first);
     return g_test_run();
 }

@@ -29,7 +29,8 @@ typedef enum {
  * previews, and frames and sound come only after the clip's verdict. */
 NVFP4_API void nvfp4_request_set_guardrail(Nvfp4Request *request, Nvfp4Guardrail stages);
 /* Loads the request's stages and judges those of its prompts that are set, so that a caller with long work to do before
- * it can make the job hears of a refusal first. The job checks all the same, and has the verdicts at no cost. */
+ * it can make the job hears of a refusal first. Before that, it checks the settings that all families share. The job
+ * checks all the same, and has the verdicts at no cost. */
 NVFP4_API gboolean nvfp4_model_check_guardrail(Nvfp4Model *model, const Nvfp4Request *request,
                                                GCancellable *cancellable, GError **error);
 /* In how many frames the last generate call pixelated a face. */

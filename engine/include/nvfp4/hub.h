@@ -17,8 +17,9 @@ NVFP4_API void nvfp4_model_set_offline(Nvfp4Model *model, gboolean offline);
 NVFP4_API const char *nvfp4_model_fetch(Nvfp4Model *model, Nvfp4ProgressFunc progress, gpointer user_data,
                                         GCancellable *cancellable, GError **error);
 
-/* Likewise, with the request's progress function. It starts with the files of the request's guardrail, as far as the
- * model's name tells what `auto` means, so that a refusal of those comes before the long download. */
+/* Likewise, with the request's progress function. It first refuses settings that no model takes. Then it fetches the
+ * files of the request's guardrail, as far as the model's name tells what `auto` means, so that a refusal of those too
+ * comes before the long download. */
 NVFP4_API gboolean nvfp4_model_fetch_for(Nvfp4Model *model, const Nvfp4Request *request, GCancellable *cancellable,
                                          GError **error);
 
