@@ -83,7 +83,7 @@ ALWAYS_INLINE void multiply_block(Ints sums[INT8_TILE_ROWS][2], const Int8Rows *
             UNROLL
             for (int v = 0; v < 2; v++) {
                 block[v] = add_byte_products(block[v], x, weights[quad][v]);
-                if (VNNI)
+                if (VNNI || LANES == 8)
                     KEEP_IN_REGISTER(block[v]);
             }
         }
@@ -92,6 +92,8 @@ ALWAYS_INLINE void multiply_block(Ints sums[INT8_TILE_ROWS][2], const Int8Rows *
             sums[r][v] = add_word_products(sums[r][v], block[v], multipliers[v]);
             if (LANES == 16)
                 KEEP_IN_REGISTER(sums[r][v]);
+            else
+                KEEP_IN_MEMORY(sums[r][v]);
         }
     }
 }

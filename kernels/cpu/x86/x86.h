@@ -7,6 +7,8 @@
 
 /* Without this, GCC reorders a loop's integer sums, and copies or spills them. */
 #define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+/* Without this, GCC stores a sum that has no register twice. */
+#define KEEP_IN_MEMORY(vector) __asm__("" : "+m"(vector))
 
 void pack_int8_for_vnni(Int8Panel *panel, const NibbleGroup *group);
 
