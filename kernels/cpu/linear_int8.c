@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cpu/kernels.h"
+#include "cpu/simd.h"
 #include "formats.h"
 
 enum {
@@ -145,6 +146,19 @@ static void pack_int8(const Routines *routines, WidePanel *panel, const Weight *
     routines->pack_wide(panel, (const int8_t *)bytes, stride);
 }
 
+/* A panel's rows are read a cache line at a time, in turn, which is no pattern that processors foresee.
+ * GCC drops calls to a function that only prefetches, so this is inlined. */
+ALWAYS_INLINE void prefetch_row(const Weight *weight, int64_t row, int64_t k, int64_t count)
+{
+    if (row >= weight->rows)
+        return;
+    const uint8_t *bytes = weight_bytes(weight, row, k);
+    for (int64_t i = 0; i < count * encoding_bits(weight->encoding) / 8; i += 64)
+        __builtin_prefetch(bytes + i, 0, 2);
+    for (int64_t i = 0; weight->encoding == ENCODING_NVFP4 && i < count; i += 64 * NVFP4_BLOCK)
+        __builtin_prefetch((const uint8_t *)weight->block_scales + block_scale_index(weight, row, k + i), 0, 2);
+}
+
 /* Panel `p` of the block, for some groups. An integer weight's scales are for whole rows. */
 static void pack_groups(const Routines *routines, Scratch *scratch, const Weight *weight, int64_t row, int p,
                         int64_t first, int groups)
@@ -156,6 +170,8 @@ static void pack_groups(const Routines *routines, Scratch *scratch, const Weight
         Int8Panel *panel = &scratch->panels[p / INT8_TILE_PANELS][g][p % INT8_TILE_PANELS];
         WidePanel *wide_panel = &scratch->wide_panels[p / INT8_TILE_PANELS][g][p % INT8_TILE_PANELS];
         int64_t k = (first + g) * INT8_GROUP;
+        for (int r = g; r < INT8_PANEL; r += groups)
+            prefetch_row(weight, row + INT8_PANEL + r, first * INT8_GROUP, groups * INT8_GROUP);
         if (weight->encoding == ENCODING_NVFP4) {
             pack_nvfp4(routines, panel, weight, row, k);
         } else if (weight->encoding == ENCODING_INT4) {
