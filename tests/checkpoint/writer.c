@@ -43,8 +43,7 @@ void assert_open_fails(const char *folder, const char *name, Nvfp4Error code, co
     if (open_in(folder, name, &error))
         g_error("\"%s\" opened, and should have failed with \"%s\"", name, pattern);
     g_assert_error(error, NVFP4_ERROR, (int)code);
-    if (!g_pattern_match_simple(pattern, error->message))
-        g_error("\"%s\" does not match \"%s\"", error->message, pattern);
+    assert_matches_glob(error->message, pattern);
 }
 
 static void assert_same_tensor(StoredTensor *got, const StoredTensor *want)

@@ -63,8 +63,7 @@ void assert_fails(const char *source, const char *destination, const Nvfp4Conver
     g_autoptr(GError) error = NULL;
     g_assert_false(convert(source, destination, options, NULL, &error));
     g_assert_error(error, domain, code);
-    if (!g_pattern_match_simple(pattern, error->message))
-        g_error("\"%s\" does not match \"%s\"", error->message, pattern);
+    assert_matches_glob(error->message, pattern);
 }
 
 static void close_tensors(gpointer data)

@@ -323,8 +323,7 @@ static void assert_fails(Case clip, Nvfp4Error code, const char *pattern)
     g_autoptr(Nvfp4Depth) depth = new_depth(&clip, NULL);
     g_assert_false(push(depth, &clip, 0, NULL, &error));
     g_assert_error(error, NVFP4_ERROR, (int)code);
-    if (!g_pattern_match_simple(pattern, error->message))
-        g_error("\"%s\" does not match %s", error->message, pattern);
+    assert_matches_glob(error->message, pattern);
 }
 
 static void assert_bad_model(const char *model, Nvfp4Error code, const char *pattern)

@@ -115,6 +115,17 @@ void assert_refused(const char *model, Nvfp4Request *request, Nvfp4Error code, c
     assert_matches_glob(error->message, pattern);
 }
 
+guint32 crc32_of(const char *text)
+{
+    guint32 crc = G_MAXUINT32;
+    for (; *text; text++) {
+        crc ^= (guint8)*text;
+        for (int bit = 0; bit < 8; bit++)
+            crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
+    }
+    return ~crc;
+}
+
 static void run_command(const char *const *words)
 {
     int status;

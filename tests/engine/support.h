@@ -31,6 +31,9 @@ void assert_matches_glob(const char *text, const char *pattern);
 /* The job must fail with that code before any frame, and with a message that matches the glob pattern. */
 void assert_refused(const char *model, Nvfp4Request *request, Nvfp4Error code, const char *pattern);
 
+/* As zlib's, with which the fixtures' scripts seed a tensor from its name. */
+guint32 crc32_of(const char *text);
+
 /* An empty folder, under a name with spaces and accents. It goes when the test ends. */
 const char *scratch_folder(void);
 /* A writable copy of a fixture model, under a name with spaces and accents. It goes when the test ends. */

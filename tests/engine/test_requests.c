@@ -78,8 +78,7 @@ static void assert_settings(const char *name, const Nvfp4Request *request, const
     g_autoptr(Nvfp4Model) model = nvfp4_model_new(context, name);
     g_autoptr(Nvfp4Job) job = nvfp4_job_new(model, request, NULL, &error);
     g_assert_no_error(error);
-    if (!g_pattern_match_simple(pattern, nvfp4_job_get_settings(job)))
-        g_error("%s does not match %s", nvfp4_job_get_settings(job), pattern);
+    assert_matches_glob(nvfp4_job_get_settings(job), pattern);
 }
 
 static void test_defaults(void)

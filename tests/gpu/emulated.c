@@ -137,9 +137,3 @@ double psnr(GBytes *a, GBytes *b)
         squares += (x[i] - y[i]) * (x[i] - y[i]);
     return 10 * log10(255 * 255 * (double)size / squares);
 }
-
-void assert_glob(const char *text, const char *pattern)
-{
-    if (!g_pattern_match_simple(pattern, text))
-        g_error("\"%s\" does not match \"%s\"", text, pattern);
-}

@@ -31,4 +31,3 @@ GBytes *run_job(Fixture *f, const char *model);
 gboolean run_on(Fixture *f, const char *name, Device *device, GError **error);
 
 double psnr(GBytes *a, GBytes *b);
-void assert_glob(const char *text, const char *pattern);

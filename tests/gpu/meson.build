@@ -21,7 +21,9 @@ quick_parts = {
     '-p', '/loss/during-a-trial', '-p', '/self-check', has_cudnn ? ['-p', '/fallbacks/3'] : [],
   ],
   'memory': ['-s', '/threads'],
-  'operations': ['-s', '/cases/fallbacks', '-s', '/many-heads', '-s', '/bounded/plans'],
+  'operations': [
+    '-s', '/cases/fallbacks', '-s', '/many-heads/fallback', '-s', '/many-heads/library', '-s', '/bounded/plans',
+  ],
 }
 foreach name, part : quick_parts
   program = executable('test-' + name, f'test_@name@.c', dependencies: emulated_test_dep)

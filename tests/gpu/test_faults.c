@@ -22,7 +22,7 @@ static void assert_fails(Fixture *f, Nvfp4Error code, const char *pattern)
     g_autoptr(GError) error = NULL;
     g_assert_null(try_job(f, MODEL, &error));
     g_assert_error(error, NVFP4_ERROR, (int)code);
-    assert_glob(error->message, pattern);
+    assert_matches_glob(error->message, pattern);
 }
 
 static void assert_frames(Fixture *f, GBytes *want)
@@ -47,13 +47,13 @@ static void test_absence(Fixture *f, gconstpointer data)
         return;
     nvfp4_request_set_device(f->request, "auto");
     g_autoptr(Nvfp4Job) job = new_job(f, MODEL, NULL);
-    assert_glob(nvfp4_job_get_settings(job), "*\"device\":\"cpu\"*");
-    assert_glob(f->notices->str, "info: Using the CPU. *");
-    assert_glob(f->notices->str, absence->reason);
+    assert_matches_glob(nvfp4_job_get_settings(job), "*\"device\":\"cpu\"*");
+    assert_matches_glob(f->notices->str, "info: Using the CPU. *");
+    assert_matches_glob(f->notices->str, absence->reason);
     g_autoptr(GPtrArray) list = devices_list(f->context);
     const DeviceInfo *gpu = list->pdata[1];
     g_assert_false(gpu->usable);
-    assert_glob(gpu->description, absence->reason);
+    assert_matches_glob(gpu->description, absence->reason);
 }
 
 static void test_presence(Fixture *f, G_GNUC_UNUSED gconstpointer data)
@@ -64,11 +64,11 @@ static void test_presence(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     nvfp4_request_set_device(f->request, "auto");
     ask_for_little(f);
     g_autoptr(Nvfp4Job) job = new_job(f, MODEL, NULL);
-    assert_glob(nvfp4_job_get_settings(job), "*\"device\":\"cuda:0\"*");
-    assert_glob(f->notices->str, "warning: The cuBLAS of CUDA before 13.2*\ninfo: *slower*cuDNN*9.15*");
+    assert_matches_glob(nvfp4_job_get_settings(job), "*\"device\":\"cuda:0\"*");
+    assert_matches_glob(f->notices->str, "warning: The cuBLAS of CUDA before 13.2*\ninfo: *slower*cuDNN*9.15*");
     g_assert_true(nvfp4_job_generate(job, NULL, NULL));
     g_autoptr(GPtrArray) list = devices_list(f->context);
-    assert_glob(((DeviceInfo *)list->pdata[1])->description, "Emulated GPU*12.1*cuBLAS 13.1.0, no cuDNN*");
+    assert_matches_glob(((DeviceInfo *)list->pdata[1])->description, "Emulated GPU*12.1*cuBLAS 13.1.0, no cuDNN*");
 
     g_setenv("NVFP4_CUDA_DISABLE", "fp4,cudnn", TRUE);
     assert_fails(f, NVFP4_ERROR_BAD_SETTING, "*\"cudnn\"*cudnn-attention*");
@@ -79,7 +79,8 @@ static void test_old_cublas(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     for (int major = 9; major <= 12; major++) {
         stand_in_machine()->major = major;
         const GpuInfo *info = &gpus_open(&f->context->gpus, 0, NULL)->info;
-        assert_glob(info->caution, major == 10 || major == 11 ? "*wrong results*another pipeline*13.2 or later." : "");
+        assert_matches_glob(info->caution,
+                            major == 10 || major == 11 ? "*wrong results*another pipeline*13.2 or later." : "");
         restart(f);
     }
 }
@@ -89,7 +90,7 @@ static void test_old_cudnn(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     stand_in_machine()->cudnn = 91400;
     const GpuInfo *info = &gpus_open(&f->context->gpus, 0, NULL)->info;
     g_assert_cmpuint(info->paths, ==, ALL_PATHS & ~(PATH_CUDNN_ATTENTION | PATH_CUDNN_CONV));
-    assert_glob(info->cudnn_problem, "*9.14*9.15*");
+    assert_matches_glob(info->cudnn_problem, "*9.14*9.15*");
 }
 
 static void test_no_nvrtc(Fixture *f, G_GNUC_UNUSED gconstpointer data)
@@ -97,7 +98,7 @@ static void test_no_nvrtc(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     stand_in_machine()->lacks_nvrtc = true;
     const GpuInfo *info = &gpus_open(&f->context->gpus, 0, NULL)->info;
     g_assert_cmpuint(info->paths, ==, ALL_PATHS & ~(PATH_CUDNN_ATTENTION | PATH_CUDNN_CONV));
-    assert_glob(info->cudnn_problem, "cuDNN needs NVRTC*Install*");
+    assert_matches_glob(info->cudnn_problem, "cuDNN needs NVRTC*Install*");
 }
 
 typedef struct {
@@ -117,13 +118,13 @@ static void test_fallback(Fixture *f, gconstpointer data)
     g_unsetenv("NVFP4_CUDA_DISABLE");
     stand_in_inject(fallback->calls, fallback->mishap, 0, ALWAYS);
     assert_frames(f, want);
-    assert_glob(f->notices->str, fallback->warning);
+    assert_matches_glob(f->notices->str, fallback->warning);
     g_assert_cmpstr(strchr(f->notices->str, '\n'), ==, "\n");
     if (fallback->mishap != MISHAP_WRONG)
         return;
     restart(f);
     assert_frames(f, want);
-    assert_glob(f->notices->str, "warning: *failed an earlier check*");
+    assert_matches_glob(f->notices->str, "warning: *failed an earlier check*");
 }
 
 /* The stand-ins' kernels all round alike, so any other gives the same frames. */
@@ -133,9 +134,9 @@ static void test_next_candidate(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     ask_for_little(f);
     stand_in_inject("cublasLtMatmul/bf16", MISHAP_WRONG, 0, 1);
     g_autoptr(GBytes) mended = run_job(f, MODEL);
-    assert_glob(f->notices->str,
-                "warning: cuBLASLt gave wrong results for a product in BF16 of * rows*relative error of "
-                "*0.006 is allowed). Using another of its kernels*Emulated GPU*nvfp4 check*");
+    assert_matches_glob(f->notices->str,
+                        "warning: cuBLASLt gave wrong results for a product in BF16 of * rows*relative error of "
+                        "*0.006 is allowed). Using another of its kernels*Emulated GPU*nvfp4 check*");
     long checking = stand_in_counts()->downloads;
 
     restart(f);
@@ -190,7 +191,8 @@ static void test_loss(Fixture *f, gconstpointer data)
     /* Only a kernel that crashed, alone on the GPU, is avoided the next time. */
     restart(f);
     g_bytes_unref(run_job(f, MODEL));
-    assert_glob(f->notices->str, mishap != MISHAP_CRASH ? "" : "warning: cuBLASLt failed an earlier check of*NVFP4*");
+    assert_matches_glob(f->notices->str,
+                        mishap != MISHAP_CRASH ? "" : "warning: cuBLASLt failed an earlier check of*NVFP4*");
 }
 
 /* Wherever in a job it strikes, a mishap ends in the right error or in right frames. */
@@ -230,7 +232,7 @@ static void test_failed_self_check(Fixture *f, G_GNUC_UNUSED gconstpointer data)
         Device *device = device_open(f->context, f->request, NULL);
         g_assert_false(device->paths & PATH_FP4);
         g_assert_cmpint(device_quantize(device), ==, QUANTIZE_NONE);
-        assert_glob(f->notices->str, "warning: The fp4 path failed its self-check*Using BF16 arithmetic*");
+        assert_matches_glob(f->notices->str, "warning: The fp4 path failed its self-check*Using BF16 arithmetic*");
         device->close(device);
         restart(f);
     }
@@ -248,7 +250,7 @@ static void test_failed_8bit_self_check(Fixture *f, G_GNUC_UNUSED gconstpointer 
     for (int process = 0; process < 2; process++) {
         Device *device = device_open(f->context, f->request, NULL);
         g_assert_cmpuint(device->paths & (PATH_INT8_ATTENTION | PATH_FP8_ATTENTION), ==, PATH_INT8_ATTENTION);
-        assert_glob(f->notices->str, "warning: The fp8-attention path failed its self-check*");
+        assert_matches_glob(f->notices->str, "warning: The fp8-attention path failed its self-check*");
         device->close(device);
         restart(f);
     }
@@ -346,7 +348,7 @@ static void test_crash(Fixture *f, gconstpointer data)
     assert_fails(f, NVFP4_ERROR_DEVICE_LOST, "The GPU was lost*");
     restart(f);
     g_bytes_unref(run_job(f, MODEL));
-    assert_glob(f->notices->str, "warning: cuBLASLt failed an earlier check of*NVFP4*");
+    assert_matches_glob(f->notices->str, "warning: cuBLASLt failed an earlier check of*NVFP4*");
 }
 
 static const Absence absences[] = {

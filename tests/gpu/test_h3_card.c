@@ -44,7 +44,7 @@ static void test_card(Fixture *f, gconstpointer data)
     /* Weights go from their files to the card through small buffers, so the host holds only the pictures. */
     g_test_message("host: %.3f GiB", GIB(f->context->reserved));
     g_assert_cmpuint(f->context->reserved, <, 1 << 30);
-    assert_glob(nvfp4_job_get_settings(job), "*\"steps\":4,*\"shift\":6.0,*\"device\":\"cuda:0\"*");
+    assert_matches_glob(nvfp4_job_get_settings(job), "*\"steps\":4,*\"shift\":6.0,*\"device\":\"cuda:0\"*");
 }
 
 int main(int argc, char **argv)

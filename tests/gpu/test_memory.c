@@ -121,7 +121,7 @@ static void test_limits(Fixture *f, G_GNUC_UNUSED gconstpointer data)
         least = job ? largest_planned(job) : least;
     }
     g_assert_error(error, NVFP4_ERROR, NVFP4_ERROR_OUT_OF_MEMORY);
-    assert_glob(error->message, "*needs*on cuda:0, but memory-limit is*");
+    assert_matches_glob(error->message, "*needs*on cuda:0, but memory-limit is*");
     g_assert_cmpuint(least, <, most);
     g_autoptr(GBytes) streamed = run_within(f, least, &least);
     g_assert_true(g_bytes_equal(streamed, unlimited));
@@ -161,7 +161,7 @@ static void test_real_size(Fixture *f, gconstpointer data)
     g_assert_null(new_job(f, folder, &error));
     g_assert_error(error, NVFP4_ERROR, NVFP4_ERROR_OUT_OF_MEMORY);
     g_test_message("%s", error->message);
-    assert_glob(error->message, "*1280x720*the free memory is*");
+    assert_matches_glob(error->message, "*1280x720*the free memory is*");
 }
 
 static void test_unified_memory(Fixture *f, G_GNUC_UNUSED gconstpointer data)

@@ -98,7 +98,8 @@ static void test_blas_gap(Fixture *f, gconstpointer data)
     for (const CheckCase *check = check_cases; check->name; check++)
         if (g_pattern_match_simple("linear/*-dense", check->name))
             assert_passes(device, check);
-    assert_glob(f->notices->str, gap == GAP_BIAS ? "warning: cuBLASLt refused*with a bias*a plain product*" : "");
+    assert_matches_glob(f->notices->str,
+                        gap == GAP_BIAS ? "warning: cuBLASLt refused*with a bias*a plain product*" : "");
     device->close(device);
 }
 
@@ -170,7 +171,8 @@ static void test_8bit_fallbacks(Fixture *f, G_GNUC_UNUSED gconstpointer data)
         stand_in_inject("launch_8bit*", MISHAP_WRONG, 0, 1 + both);
         assert_passes(device, &quantized_sparse);
         g_assert_cmpuint(device->paths_taken, ==, both ? 0 : PATH_INT8_ATTENTION);
-        assert_glob(f->notices->str, "warning: The fp8-attention path gave wrong results for sparse*Using another*");
+        assert_matches_glob(f->notices->str,
+                            "warning: The fp8-attention path gave wrong results for sparse*Using another*");
         device->close(device);
         restart(f);
     }
@@ -194,7 +196,7 @@ static void test_retry_in_place(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     Device *device = open_device(f);
     stand_in_inject("cublasLtMatmul/*", MISHAP_WRONG, 0, 1);
     assert_passes(device, &(CheckCase){"linear/in-place", build_mixed_linear, {5, 64, 32}});
-    assert_glob(f->notices->str, "warning: *wrong results*with a residual*");
+    assert_matches_glob(f->notices->str, "warning: *wrong results*with a residual*");
     device->close(device);
 }
 

@@ -11,17 +11,6 @@
 
 static char *grown_folder;
 
-static guint32 crc32_of(const char *text)
-{
-    guint32 crc = ~0u;
-    for (; *text; text++) {
-        crc ^= (guint8)*text;
-        for (int bit = 0; bit < 8; bit++)
-            crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
-    }
-    return ~crc;
-}
-
 /* `words` are the name, the mean, the spread and the shape. */
 static void grow_tensor(GString *header, GByteArray *data, char **words)
 {

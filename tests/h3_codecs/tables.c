@@ -10,17 +10,6 @@
 
 enum { NAME, DTYPE, CENTRE, EXPONENT, FIRST_AXIS, TABLE_LIMIT = 1 << 18 };
 
-static guint32 crc32_of(const char *text)
-{
-    guint32 crc = G_MAXUINT32;
-    for (; *text; text++) {
-        crc ^= (guint8)*text;
-        for (int bit = 0; bit < 8; bit++)
-            crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
-    }
-    return ~crc;
-}
-
 float *draw(const char *name, gint64 count, int centre, int exponent)
 {
     float *values = g_new(float, count), unit = ldexpf(1, exponent);

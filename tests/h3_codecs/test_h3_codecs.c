@@ -250,8 +250,7 @@ static void assert_bad_model(Case *c, gboolean video, const char *path, const ch
     g_autoptr(GError) error = NULL;
     g_assert_false(open_path(c, video, path, &error));
     g_assert_error(error, NVFP4_ERROR, NVFP4_ERROR_BAD_MODEL);
-    if (!g_pattern_match_simple(pattern, error->message))
-        g_error("\"%s\" does not match \"%s\"", error->message, pattern);
+    assert_matches_glob(error->message, pattern);
 }
 
 static void test_bad_tensors(Case *c, G_GNUC_UNUSED gconstpointer name)

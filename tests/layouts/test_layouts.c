@@ -131,8 +131,7 @@ static void assert_fails(const char *folder, LayoutOverrides overrides, const ch
     g_autoptr(Loaded) loaded = load(folder, overrides, AS_LINEARS);
     g_assert_nonnull(loaded->error);
     g_assert_null(strchr(loaded->error->message, '\033'));
-    if (!g_pattern_match_simple(pattern, loaded->error->message))
-        g_error("\"%s\" does not match \"%s\"", loaded->error->message, pattern);
+    assert_matches_glob(loaded->error->message, pattern);
 }
 
 static const LayoutOverrides NONE = {0};

@@ -160,8 +160,7 @@ static void test_cancel(Case *c, G_GNUC_UNUSED gconstpointer name)
 static void assert_bad_model(const GError *error, const char *pattern)
 {
     g_assert_error(error, NVFP4_ERROR, NVFP4_ERROR_BAD_MODEL);
-    if (!g_pattern_match_simple(pattern, error->message))
-        g_error("\"%s\" does not match \"%s\"", error->message, pattern);
+    assert_matches_glob(error->message, pattern);
 }
 
 /* Clamping must not turn the infinity into a loud click. */

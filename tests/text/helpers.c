@@ -46,8 +46,7 @@ void spoil_tensor(const char *folder, const char *name)
 void assert_failure(GError *error, Nvfp4Error code, const char *pattern)
 {
     g_assert_error(error, NVFP4_ERROR, (int)code);
-    if (!g_pattern_match_simple(pattern, error->message))
-        g_error("\"%s\" does not match \"%s\"", error->message, pattern);
+    assert_matches_glob(error->message, pattern);
     g_error_free(error);
 }
 
