@@ -73,13 +73,6 @@ static zip_int64_t source_command(void *user_data, void *data, zip_uint64_t size
     }
 }
 
-static guint64 load_le64(const char *bytes)
-{
-    guint64 number;
-    memcpy(&number, bytes, sizeof number);
-    return GUINT64_FROM_LE(number);
-}
-
 /* libzip allocates for as many entries as a ZIP64 end record claims, before it reads any. Such records are found
  * through locators, which lie no further from the end than the longest comment allows. */
 static gboolean check_entry_count(const TensorFile *file, GError **error)
@@ -95,9 +88,9 @@ static gboolean check_entry_count(const TensorFile *file, GError **error)
     for (const char *locator = tail, *end = tail + size;
          (locator = memmem(locator, end - locator, "PK\6\7", 4)) && end - locator >= LOCATOR_BYTES; locator++) {
         char record[RECORD_BYTES];
-        guint64 offset = load_le64(locator + 8);
+        guint64 offset = header_load_le64(locator + 8);
         if (offset < file_size && file_read(file->descriptor, file->path, record, sizeof record, offset, NULL) &&
-            memcmp(record, "PK\6\6", 4) == 0 && load_le64(record + 32) > MAX_ENTRIES)
+            memcmp(record, "PK\6\6", 4) == 0 && header_load_le64(record + 32) > MAX_ENTRIES)
             return header_fail_too_many(file, error);
     }
     return TRUE;

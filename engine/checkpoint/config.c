@@ -25,12 +25,6 @@ gboolean config_close(Config *config, GError **error)
     return FALSE;
 }
 
-static JsonNode *find(const Config *config, const char *key)
-{
-    JsonNode *node = config->object ? json_object_get_member(config->object, key) : NULL;
-    return node && !JSON_NODE_HOLDS_NULL(node) ? node : NULL;
-}
-
 void config_require(Config *config, const char *key, gboolean holds, const char *format, ...)
 {
     Config *root = config->root ? config->root : config;
@@ -40,7 +34,8 @@ void config_require(Config *config, const char *key, gboolean holds, const char 
     va_start(arguments, format);
     g_autofree char *expected = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *found = find(config, key) ? json_to_string(find(config, key), FALSE) : g_strdup("not set");
+    JsonNode *node = member_or_null(config->object, key);
+    g_autofree char *found = node ? json_to_string(node, FALSE) : g_strdup("not set");
     fail(&root->error, NVFP4_ERROR_BAD_MODEL,
          "In %s, \"%s\" is %.80s, but it must be %s. Correct the file, or download it again.", root->path, key, found,
          expected);
@@ -48,7 +43,7 @@ void config_require(Config *config, const char *key, gboolean holds, const char 
 
 Config config_section(Config *config, const char *key)
 {
-    JsonNode *node = find(config, key);
+    JsonNode *node = member_or_null(config->object, key);
     config_require(config, key, !node || node_is_object(node), "an object");
     return (Config){.object = node_is_object(node) ? json_node_get_object(node) : NULL,
                     .root = config->root ? config->root : config};
@@ -61,7 +56,7 @@ static gboolean within(JsonNode *node, double min, double max)
 
 int config_int(Config *config, const char *key, int fallback, int min, int max)
 {
-    JsonNode *node = find(config, key);
+    JsonNode *node = member_or_null(config->object, key);
     gboolean valid = within(node, min, max) && json_node_get_double(node) == (int)json_node_get_double(node);
     config_require(config, key, !node || valid, "a whole number from %d to %d", min, max);
     return valid ? (int)json_node_get_double(node) : fallback;
@@ -69,28 +64,28 @@ int config_int(Config *config, const char *key, int fallback, int min, int max)
 
 double config_number(Config *config, const char *key, double fallback, double min, double max)
 {
-    JsonNode *node = find(config, key);
+    JsonNode *node = member_or_null(config->object, key);
     config_require(config, key, !node || within(node, min, max), "a number from %g to %g", min, max);
     return within(node, min, max) ? json_node_get_double(node) : fallback;
 }
 
 gboolean config_flag(Config *config, const char *key, gboolean fallback)
 {
-    JsonNode *node = find(config, key);
+    JsonNode *node = member_or_null(config->object, key);
     config_require(config, key, !node || node_is_boolean(node), "true or false");
     return node_is_boolean(node) ? json_node_get_boolean(node) : fallback;
 }
 
 const char *config_string(Config *config, const char *key, const char *fallback)
 {
-    JsonNode *node = find(config, key);
+    JsonNode *node = member_or_null(config->object, key);
     config_require(config, key, !node || node_is_string(node), "a string");
     return node_is_string(node) ? json_node_get_string(node) : fallback;
 }
 
 int config_numbers(Config *config, const char *key, double *values, int capacity, double min, double max)
 {
-    JsonNode *node = find(config, key);
+    JsonNode *node = member_or_null(config->object, key);
     JsonArray *array = node_is_array(node) ? json_node_get_array(node) : NULL;
     gboolean valid = array && json_array_get_length(array) <= (guint)capacity;
     int count = valid ? (int)json_array_get_length(array) : 0;
@@ -105,7 +100,7 @@ int config_numbers(Config *config, const char *key, double *values, int capacity
 
 char **config_strings(Config *config, const char *key)
 {
-    JsonNode *node = find(config, key);
+    JsonNode *node = member_or_null(config->object, key);
     config_require(config, key, !node || node_is_array(node), "a list of strings");
     g_autoptr(GStrvBuilder) strings = g_strv_builder_new();
     for (guint i = 0; i < node_length(node); i++) {

@@ -21,6 +21,13 @@ char *header_read(const TensorFile *file, guint64 offset, guint64 size, GError *
     return file_read(file->descriptor, file->path, bytes, size, offset, error) ? g_steal_pointer(&bytes) : NULL;
 }
 
+guint64 header_load_le64(const char *bytes)
+{
+    guint64 number;
+    memcpy(&number, bytes, sizeof number);
+    return GUINT64_FROM_LE(number);
+}
+
 gboolean header_measure(StoredTensor *tensor, int element_size)
 {
     guint64 size = element_size;

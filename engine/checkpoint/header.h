@@ -9,6 +9,7 @@ enum { HEADER_BYTES_A_TENSOR = 2048 };
 
 /* The part of a file that describes its tensors, with a terminator. */
 char *header_read(const TensorFile *file, guint64 offset, guint64 size, GError **error);
+guint64 header_load_le64(const char *bytes);
 /* Sets the tensor's size from its shape. Returns FALSE if the axes that are not empty would overflow it. */
 gboolean header_measure(StoredTensor *tensor, int element_size);
 gboolean header_add(TensorFile *file, const char *name, StoredTensor tensor, GError **error);

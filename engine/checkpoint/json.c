@@ -4,72 +4,8 @@
 #include "runtime/error.h"
 #include "runtime/headroom.h"
 
-/* Above what json-glib takes for each, measured with 1.6. */
+/* No less than json-glib takes for each. */
 enum { BYTES_A_VALUE = 192, BYTES_AN_OBJECT = 384, COPIES_OF_TEXT = 6 };
-
-typedef struct {
-    guint values, objects;
-} Census;
-
-static gboolean has_four_digits(const char *c)
-{
-    return g_ascii_isxdigit(c[0]) && g_ascii_isxdigit(c[1]) && g_ascii_isxdigit(c[2]) && g_ascii_isxdigit(c[3]);
-}
-
-/* Whether `c` starts an escape from U+D800 to U+DFFF whose second digit is one of those. */
-static gboolean is_surrogate(const char *c, const char *digits)
-{
-    return c[0] == '\\' && c[1] == 'u' && has_four_digits(c + 2) && g_ascii_tolower(c[2]) == 'd' &&
-           strchr(digits, g_ascii_tolower(c[3]));
-}
-
-/* Moves `c` from a string's opening quote to its closing one, or to the last byte of the text. */
-static const char *find_hazard_in_string(const char **c)
-{
-    const char *at = *c + 1;
-    for (; *at && *at != '"'; at++) {
-        if (*at != '\\')
-            continue;
-        if (g_ascii_isdigit(at[1]) || strncmp(at, "\\u0000", 6) == 0)
-            return "it has an octal or NUL escape";
-        if (at[1] == 'u' && !has_four_digits(at + 2))
-            return "it has a \\u escape without four hexadecimal digits";
-        /* json-glib would make invalid UTF-8 of half a pair, and swallow what follows it, a closing quote too. */
-        if (is_surrogate(at, "89ab") && is_surrogate(at + 6, "cdef"))
-            at += 11;
-        else if (is_surrogate(at, "89abcdef"))
-            return "it has half of a surrogate pair in place of a Unicode string";
-        else if (at[1])
-            at++;
-    }
-    *c = *at ? at : at - 1;
-    return NULL;
-}
-
-/* json-glib recurses without a limit before 1.10. It also takes single quotes and comments, which could hide brackets
- * from this count, and it cuts strings short at an escaped NUL. */
-static const char *find_hazard(const char *text, Census *census)
-{
-    char first = text[strspn(text, " \t\r\n")];
-    const char *hazard = first == '{' ? NULL : first ? "it does not start with '{'" : "it is empty";
-    int depth = 0;
-    for (const char *c = text; *c && !hazard; c++) {
-        if (*c == ' ')
-            continue;
-        census->objects += *c == '{';
-        if (*c == '"')
-            hazard = find_hazard_in_string(&c);
-        else if (*c == '\'' || *c == '/' || *c == '#')
-            hazard = "it has comments or single quotes";
-        else if ((*c == '[' || *c == '{') && ++depth > JSON_MAX_DEPTH)
-            hazard = "it nests more than 64 levels deep";
-        else if ((*c == '[' || *c == '{' || *c == ',') && ++census->values > JSON_MAX_VALUES)
-            hazard = "it has more than 4 million values";
-        else if ((*c == ']' || *c == '}') && --depth == 0)
-            return c[1 + strspn(c + 1, " \t\r\n")] ? "it goes on after its closing bracket" : NULL;
-    }
-    return hazard;
-}
 
 /* Python writes Infinity, as in a scheduler's lambda_min_clipped. A number too large for a double has the same value,
  * and the spaces keep the columns in messages right. Returns NULL if there is nothing to replace. */
@@ -95,13 +31,13 @@ gboolean fail_not_json(const char *path, const char *problem, GError **error)
                 path, problem);
 }
 
-static gboolean check_text(const char *text, Census *census, const char *path, GError **error)
+static gboolean check_text(const char *text, JsonCensus *census, const char *path, GError **error)
 {
-    const char *hazard = find_hazard(text, census);
+    const char *hazard = json_find_hazard(text, census);
     return !hazard || fail_not_json(path, hazard, error);
 }
 
-static guint64 count_tree_bytes(const char *text, Census census)
+static guint64 count_tree_bytes(const char *text, JsonCensus census)
 {
     return COPIES_OF_TEXT * (guint64)strlen(text) + BYTES_A_VALUE * (guint64)census.values +
            BYTES_AN_OBJECT * (guint64)census.objects;
@@ -109,7 +45,7 @@ static guint64 count_tree_bytes(const char *text, Census census)
 
 JsonObject *parse_json_object(const char *text, const char *path, GError **error)
 {
-    Census census = {0};
+    JsonCensus census = {0};
     if (!check_text(text, &census, path, error) || !headroom_check(count_tree_bytes(text, census), path, error))
         return NULL;
     g_autoptr(JsonParser) parser = json_parser_new();
@@ -141,7 +77,7 @@ JsonObject *read_json_object(const char *path, GError **error)
 char *read_json_text(const char *path, GError **error)
 {
     g_autofree char *text = read_text(path, error);
-    return text && check_text(text, &(Census){0}, path, error) ? g_steal_pointer(&text) : NULL;
+    return text && check_text(text, &(JsonCensus){0}, path, error) ? g_steal_pointer(&text) : NULL;
 }
 
 gboolean parse_json_value(const char *text, const char *path, JsonNode **value, GError **error)
@@ -198,4 +134,10 @@ guint node_length(JsonNode *node)
 JsonNode *node_item(JsonNode *node, guint index)
 {
     return index < node_length(node) ? json_array_get_element(json_node_get_array(node), index) : NULL;
+}
+
+JsonNode *member_or_null(JsonObject *object, const char *name)
+{
+    JsonNode *node = object ? json_object_get_member(object, name) : NULL;
+    return node && !JSON_NODE_HOLDS_NULL(node) ? node : NULL;
 }

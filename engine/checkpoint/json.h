@@ -3,7 +3,7 @@
 
 #include <json-glib/json-glib.h>
 
-enum { JSON_MAX_BYTES = 64 << 20, JSON_MAX_DEPTH = 64, JSON_MAX_VALUES = 4000000 };
+#include "checkpoint/json_hazards.h"
 
 /* `path` names the text in errors. Release the results with json_object_unref(). */
 JsonObject *parse_json_object(const char *text, const char *path, GError **error);
@@ -26,3 +26,5 @@ gboolean node_is_object(JsonNode *node);
 /* 0 and NULL for what is not an array, or is beyond its end. */
 guint node_length(JsonNode *node);
 JsonNode *node_item(JsonNode *node, guint index);
+/* NULL for a member that is absent or null, and for no object. */
+JsonNode *member_or_null(JsonObject *object, const char *name);

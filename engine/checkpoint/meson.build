@@ -12,6 +12,7 @@ engine_sources += files(
   'header.c',
   'json.c',
   'json_cursor.c',
+  'json_hazards.c',
   'pickle.c',
   'safetensors.c',
   'state_dict.c',

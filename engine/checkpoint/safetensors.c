@@ -53,17 +53,10 @@ static gboolean fail_truncated(const TensorFile *file, guint64 needed, GError **
                 file->path, (guint64)file->status.st_size, needed);
 }
 
-static guint64 header_length(const char *start)
-{
-    guint64 length;
-    memcpy(&length, start, sizeof length);
-    return GUINT64_FROM_LE(length);
-}
-
 gboolean safetensors_is_start(const char *start)
 {
     char first = start[SAFETENSORS_LENGTH_BYTES];
-    return header_length(start) <= G_MAXUINT32 && (first == '{' || g_ascii_isspace(first));
+    return header_load_le64(start) <= G_MAXUINT32 && (first == '{' || g_ascii_isspace(first));
 }
 
 static JsonObject *read_table(const TensorFile *file, guint64 *data_start, GError **error)
@@ -75,12 +68,12 @@ static JsonObject *read_table(const TensorFile *file, guint64 *data_start, GErro
     }
     if (!file_read(file->descriptor, file->path, start, sizeof start, 0, error))
         return NULL;
-    *data_start = sizeof start + header_length(start);
+    *data_start = sizeof start + header_load_le64(start);
     if (*data_start > (guint64)file->status.st_size) {
         fail_truncated(file, *data_start, error);
         return NULL;
     }
-    g_autofree char *text = header_read(file, sizeof start, header_length(start), error);
+    g_autofree char *text = header_read(file, sizeof start, header_load_le64(start), error);
     return text ? parse_json_object(text, file->path, error) : NULL;
 }
 

@@ -22,12 +22,6 @@ gboolean fail_unsupported(GError **error, const char *path, const char *format, 
                 path, feature);
 }
 
-JsonNode *member_or_null(JsonObject *object, const char *name)
-{
-    JsonNode *node = json_object_get_member(object, name);
-    return node && !JSON_NODE_HOLDS_NULL(node) ? node : NULL;
-}
-
 JsonObject *expect_object(JsonNode *node, const char *name, const char *path, GError **error)
 {
     if (node_is_object(node))

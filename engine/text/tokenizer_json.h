@@ -10,9 +10,6 @@ enum { TOKEN_ID_LIMIT = 1 << 24 };
 gboolean fail_damaged(GError **error, const char *path, const char *format, ...) G_GNUC_PRINTF(3, 4);
 gboolean fail_unsupported(GError **error, const char *path, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
-/* Returns NULL for a member that is absent or null, which these files use alike. */
-JsonNode *member_or_null(JsonObject *object, const char *name);
-
 /* These accept NULL, and fail with NULL or -1 unless the node is of that type. `name` is for the error. */
 JsonObject *expect_object(JsonNode *node, const char *name, const char *path, GError **error);
 JsonArray *expect_array(JsonNode *node, const char *name, const char *path, GError **error);

@@ -50,6 +50,18 @@ static const Fault faults[] = {
     {SINGLE, "'c': 2", "'c': -2", "the id of 'c'"},
     {SINGLE, "'c': 2", "'c': 4294967298", "the id of 'c'"},
     {SINGLE, "'c': 2", "'c': 2.5", "the id of 'c'"},
+    {SINGLE, "'c': 2", "'c': 2e0", "the id of 'c'"},
+    {SINGLE, "'c': 2", "'c': 18446744073709551618", "the id of 'c'"},
+    {SINGLE, "'c': 2", "'c' 2", "JSON"},
+    {SINGLE, "'c': 2,", "'c': 2", "JSON"},
+    {SINGLE, "'ab': 3}", "'ab': 3,}", "JSON"},
+    {SINGLE, "'ab': 3}", "'ab': 3]", "JSON"},
+    {SINGLE, "'c'", "'\\ud83d'", "surrogate"},
+    {SINGLE, "]]}}", "]], 'other': [1 2}}}", ":7:"},
+    {SINGLE, "['a', 'b']", "['a' 'b']", "JSON"},
+    {SINGLE, "['a', 'b']", "['a', 'b'],", "JSON"},
+    {SINGLE, "['a', 'b']", "['a', 'b', 'c']", "a pair of strings"},
+    {SINGLE, "['a', 'b']", "['a', 'x']", "needs 'x'"},
     {SINGLE, "[['a', 'b']]", "null", "'merges' should be a list"},
     {SINGLE, "['a', 'b']", "['a']", "a pair of strings"},
     {SINGLE, "['a', 'b']", "['a', null]", "a pair of strings"},
@@ -92,6 +104,7 @@ static const Fault faults[] = {
     {CONFIG, "['<t>']", "'<t>'", "'additional_special_tokens' should be a list"},
     {VOCAB, "'c': 2", "'c': null", "the id of 'c'"},
     {VOCAB, "'c'", "'\xe9'", "UTF-8"},
+    {VOCAB, "3}", "3", "JSON"},
     {MERGES, "a b", "a b c", "two tokens"},
     {MERGES, "a b", "a x", "needs 'x'"},
     {MERGES, "#version: 0.2\na b\n", "", "is empty"},
@@ -188,6 +201,22 @@ static void test_untidy_files(void)
     check_loads();
 }
 
+/* The lists are read apart from the rest of the file, whatever their order, their escapes and what is around them. */
+static void test_spellings(void)
+{
+    static const char *const tokens[] = {"\"]", "\\", "\b\f\n\r\t/", "é€🦊"};
+    write_clean_files();
+    edit_file(SINGLE, "'vocab': {'a': 0, 'b': 1, 'c': 2, 'ab': 3}, 'merges': [['a', 'b']]}",
+              "'vocab': {'z': 0}, 'merges': ['\\u0061 b'], 'other': {'vocab': ['}', Infinity]},\n"
+              "'vocab': {'a': 9, 'b': 1, 'c': 2, 'a\\u0062': 3, 'a': 0, '<s>': 4,\n"
+              "  '\\']': 5, '\\\\': 6, '\\b\\f\\n\\r\\t\\/': 7, '\\u00e9\\u20AC\\ud83e\\udd8a': 8}}, 'merges': 1");
+    check_loads();
+    g_autoptr(Tokenizer) tokenizer = tokenizer_load(folder, NULL, NULL);
+    for (gsize i = 0; i < G_N_ELEMENTS(tokens); i++)
+        g_assert_cmpint(tokenizer_find(tokenizer, tokens[i]), ==, 5 + i);
+    g_assert_cmpint(tokenizer_find(tokenizer, "z"), ==, -1);
+}
+
 static void test_missing_files(void)
 {
     check_fails(NVFP4_ERROR_NOT_FOUND, "", "no tokenizer.json or vocab.json");
@@ -258,6 +287,7 @@ int main(int argc, char **argv)
     } tests[] = {
         {"/tokenizer/files/faults", test_faults},
         {"/tokenizer/files/untidy", test_untidy_files},
+        {"/tokenizer/files/spellings", test_spellings},
         {"/tokenizer/files/missing", test_missing_files},
         {"/tokenizer/files/old-token-list", test_old_token_list},
         {"/tokenizer/files/runaway-pattern", test_runaway_pattern},
