@@ -5,7 +5,6 @@
 #include <nvfp4/hub.h>
 
 #include "gstnvfp4memory.h"
-#include "gstnvfp4pool.h"
 
 #define PROGRESS_TEXT_INTERVAL (5 * G_TIME_SPAN_SECOND)
 

@@ -49,6 +49,16 @@ gboolean gst_nvfp4_leads_to_muxer(GstPad *pad)
     return search_beyond(pad, &(Search){.test = is_muxer});
 }
 
+gboolean gst_nvfp4_source_is_live(GstPad *pad)
+{
+    g_autoptr(GstQuery) query = gst_query_new_latency();
+    gboolean live = FALSE;
+
+    if (gst_pad_peer_query(pad, query))
+        gst_query_parse_latency(query, &live, NULL, NULL);
+    return live;
+}
+
 gboolean gst_nvfp4_is_stopping(GstElement *element)
 {
     g_autoptr(GstObject) parent = gst_element_get_parent(element);

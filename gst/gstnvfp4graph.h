@@ -7,6 +7,8 @@
 gboolean gst_nvfp4_is_behind_tee(GstPad *pad);
 /* Whether a source pad's data goes to a muxer, however far downstream. */
 gboolean gst_nvfp4_leads_to_muxer(GstPad *pad);
+/* Whether a sink pad's data comes from a live source. */
+gboolean gst_nvfp4_source_is_live(GstPad *pad);
 
 /* Whether the element, or a bin around it, is on its way to READY or NULL. */
 gboolean gst_nvfp4_is_stopping(GstElement *element);

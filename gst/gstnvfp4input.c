@@ -215,16 +215,6 @@ GstNvfp4Sample *gst_nvfp4_input_pull(GstNvfp4Input *input, GCancellable *cancell
 
 /* Upstream's side */
 
-static gboolean source_is_live(GstPad *pad)
-{
-    g_autoptr(GstQuery) query = gst_query_new_latency();
-    gboolean live = FALSE;
-
-    if (gst_pad_peer_query(pad, query))
-        gst_query_parse_latency(query, &live, NULL, NULL);
-    return live;
-}
-
 static gboolean is_leaky(const GstNvfp4InputPrivate *self)
 {
     return self->live && self->window > 0;
@@ -233,7 +223,7 @@ static gboolean is_leaky(const GstNvfp4InputPrivate *self)
 static GstFlowReturn wait_for_room(GstPad *pad, gboolean *leaky)
 {
     GstNvfp4InputPrivate *self = private_of(pad);
-    gboolean live = self->liveness_known ? self->live : source_is_live(pad);
+    gboolean live = self->liveness_known ? self->live : gst_nvfp4_source_is_live(pad);
 
     self->liveness_known = TRUE;
     lock(pad);

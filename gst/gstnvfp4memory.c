@@ -1,7 +1,5 @@
 #include "gstnvfp4memory.h"
 
-#include <gst/video/video.h>
-
 #include "gstnvfp4messages.h"
 #include "internal/size_text.h"
 
@@ -48,6 +46,39 @@ GstBuffer *gst_nvfp4_buffer_new_memdup(gconstpointer data, gsize size, GError **
     return buffer;
 }
 
+GstBuffer *gst_nvfp4_frame_new(const GstVideoInfo *info, GError **error)
+{
+    return gst_nvfp4_buffer_new(GST_VIDEO_INFO_SIZE(info), error);
+}
+
+GstBuffer *gst_nvfp4_frame_new_black(const GstVideoInfo *info, GError **error)
+{
+    GstBuffer *frame = gst_nvfp4_frame_new(info, error);
+    gboolean is_yuv = GST_VIDEO_INFO_IS_YUV(info);
+
+    if (!frame)
+        return NULL;
+    gst_buffer_memset(frame, 0, is_yuv ? 128 : 0, GST_VIDEO_INFO_SIZE(info));
+    if (is_yuv)
+        gst_buffer_memset(frame, 0, 16, GST_VIDEO_INFO_PLANE_OFFSET(info, 1));
+    return frame;
+}
+
+gboolean gst_nvfp4_buffer_read(GstBuffer *buffer, guint8 *bytes)
+{
+    for (guint i = 0; i < gst_buffer_n_memory(buffer); i++) {
+        GstMemory *memory = gst_buffer_peek_memory(buffer, i);
+        GstMapInfo map;
+
+        if (!gst_memory_map(memory, &map, GST_MAP_READ))
+            return FALSE;
+        if (map.size > 0)
+            bytes = mempcpy(bytes, map.data, map.size);
+        gst_memory_unmap(memory, &map);
+    }
+    return TRUE;
+}
+
 GstBuffer *gst_nvfp4_buffer_copy_frame(GstBuffer *frame, GError **error)
 {
     GstBuffer *copy = gst_nvfp4_buffer_new(gst_buffer_get_size(frame), error);
@@ -57,9 +88,9 @@ GstBuffer *gst_nvfp4_buffer_copy_frame(GstBuffer *frame, GError **error)
     if (!copy)
         return NULL;
     gst_buffer_map(copy, &map, GST_MAP_WRITE);
-    gsize size = map.size ? gst_buffer_extract(frame, 0, map.data, map.size) : 0;
+    gboolean readable = gst_nvfp4_buffer_read(frame, map.data);
     gst_buffer_unmap(copy, &map);
-    if (size < gst_buffer_get_size(copy)) {
+    if (!readable) {
         gst_buffer_unref(copy);
         g_set_error_literal(error, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_READ,
                             "Cannot read an input frame. Put videoconvert before this element.");

@@ -70,6 +70,15 @@ void gst_nvfp4_post_error(GstElement *element, const GError *error)
                              GST_FUNCTION, __LINE__);
 }
 
+GstFlowReturn gst_nvfp4_post_stream_error(GstElement *element, const GError *error, GCancellable *flushing)
+{
+    if (g_error_matches(error, G_IO_ERROR, G_IO_ERROR_CANCELLED))
+        return GST_FLOW_FLUSHING;
+    gst_nvfp4_wait_for_listener(element, flushing);
+    gst_nvfp4_post_error(element, error);
+    return GST_FLOW_ERROR;
+}
+
 void gst_nvfp4_post_notice(GstElement *element, Nvfp4Notice level, const char *format, ...)
 {
     va_list arguments;

@@ -22,6 +22,8 @@ typedef struct {
 void gst_nvfp4_wait_for_listener(GstElement *element, GCancellable *cancellable);
 /* The error may be the engine's or GStreamer's. */
 void gst_nvfp4_post_error(GstElement *element, const GError *error);
+/* For a chain function, whose flow it returns. A cancellation is a flush, and is not posted. */
+GstFlowReturn gst_nvfp4_post_stream_error(GstElement *element, const GError *error, GCancellable *flushing);
 void gst_nvfp4_post_notice(GstElement *element, Nvfp4Notice level, const char *format, ...) G_GNUC_PRINTF(3, 4);
 /* An Nvfp4NoticeFunc whose user data is the element. */
 void gst_nvfp4_forward_notice(Nvfp4Notice level, const char *text, gpointer element);

@@ -1,6 +1,8 @@
 #include "gstnvfp4picture.h"
 
+#include "gstnvfp4memory.h"
 #include "gstnvfp4messages.h"
+#include "gstnvfp4walk.h"
 
 #define MAX_SIDE 32768
 #define MAX_PIXELS (1 << 27)
@@ -23,19 +25,6 @@ struct GstNvfp4PictureReader {
     GstVideoConverter *converter;
     GstBuffer *wide;
     guint8 *rgb;
-};
-
-/* How to walk a stored frame so as to read it upright. */
-typedef struct {
-    gboolean transposed; /* an upright row is a stored column */
-    gboolean from_right, from_bottom;
-} Walk;
-
-static const Walk walks[] = {
-    [GST_VIDEO_ORIENTATION_IDENTITY] = {FALSE, FALSE, FALSE}, [GST_VIDEO_ORIENTATION_90R] = {TRUE, FALSE, TRUE},
-    [GST_VIDEO_ORIENTATION_180] = {FALSE, TRUE, TRUE},        [GST_VIDEO_ORIENTATION_90L] = {TRUE, TRUE, FALSE},
-    [GST_VIDEO_ORIENTATION_HORIZ] = {FALSE, TRUE, FALSE},     [GST_VIDEO_ORIENTATION_VERT] = {FALSE, FALSE, TRUE},
-    [GST_VIDEO_ORIENTATION_UL_LR] = {TRUE, FALSE, FALSE},     [GST_VIDEO_ORIENTATION_UR_LL] = {TRUE, TRUE, TRUE},
 };
 
 GstNvfp4PictureReader *gst_nvfp4_picture_reader_new(GstElement *element, GstPad *pad)
@@ -94,7 +83,7 @@ static void turn_size(const GstNvfp4Sample *sample, int *width, int *height)
 {
     int stored_width = *width;
 
-    if (walks[sample->orientation].transposed) {
+    if (gst_nvfp4_is_sideways(sample->orientation)) {
         *width = *height;
         *height = stored_width;
     }
@@ -146,8 +135,7 @@ static gboolean adopt_caps(GstNvfp4PictureReader *self, GstCaps *caps, GError **
     self->colours = colours_of(&self->from);
     self->to.fps_n = self->from.fps_n;
     self->to.fps_d = self->from.fps_d;
-    guint8 *wide = g_try_malloc(self->to.size);
-    self->wide = wide ? gst_buffer_new_wrapped(wide, self->to.size) : NULL;
+    self->wide = gst_nvfp4_buffer_new(self->to.size, NULL);
     self->rgb = g_try_malloc((gsize)width * height * 3);
     self->converter = gst_video_converter_new(&self->from, &self->to, NULL);
     if (!self->wide || !self->rgb || !self->converter) {
@@ -181,24 +169,6 @@ static void put_pixel(const Colours *colours, const guint16 *pixel, guint8 *rgb)
     }
 }
 
-gboolean gst_nvfp4_picture_is_transposed(GstVideoOrientationMethod orientation)
-{
-    return walks[orientation].transposed;
-}
-
-GstNvfp4Walk gst_nvfp4_picture_walk(const GstVideoFrame *frame, GstVideoOrientationMethod orientation)
-{
-    Walk walk = walks[orientation];
-    int width = GST_VIDEO_FRAME_WIDTH(frame), height = GST_VIDEO_FRAME_HEIGHT(frame);
-    gssize pixel = GST_VIDEO_FRAME_COMP_PSTRIDE(frame, 0), line = GST_VIDEO_FRAME_PLANE_STRIDE(frame, 0);
-    gssize across = walk.from_right ? -pixel : pixel, down = walk.from_bottom ? -line : line;
-    guint8 *corner = GST_VIDEO_FRAME_PLANE_DATA(frame, 0);
-
-    corner += (walk.from_right ? pixel * (width - 1) : 0) + (walk.from_bottom ? line * (height - 1) : 0);
-    return walk.transposed ? (GstNvfp4Walk){height, width, corner, down, across}
-                           : (GstNvfp4Walk){width, height, corner, across, down};
-}
-
 static void copy_upright(GstNvfp4Walk wide, const Colours *colours, guint8 *rgb)
 {
     for (int y = 0; y < wide.height; y++)
@@ -228,7 +198,7 @@ gboolean gst_nvfp4_picture_read(GstNvfp4PictureReader *self, const GstNvfp4Sampl
 
     gst_video_frame_map(&wide, &self->to, self->wide, GST_MAP_READWRITE | GST_VIDEO_FRAME_MAP_FLAG_NO_REF);
     gst_video_converter_frame(self->converter, &stored, &wide);
-    copy_upright(gst_nvfp4_picture_walk(&wide, sample->orientation), &self->colours, self->rgb);
+    copy_upright(gst_nvfp4_walk_upright(&wide, sample->orientation), &self->colours, self->rgb);
     gst_video_frame_unmap(&wide);
     gst_video_frame_unmap(&stored);
     return TRUE;

@@ -16,15 +16,5 @@ gboolean gst_nvfp4_picture_measure(GstNvfp4PictureReader *self, const GstNvfp4Sa
 gboolean gst_nvfp4_picture_read(GstNvfp4PictureReader *self, const GstNvfp4Sample *sample, Nvfp4Picture *picture,
                                 GError **error);
 
-/* A frame of packed pixels, seen upright. The steps are in bytes. */
-typedef struct {
-    int width, height;
-    guint8 *corner;
-    gssize across, down;
-} GstNvfp4Walk;
-
-GstNvfp4Walk gst_nvfp4_picture_walk(const GstVideoFrame *frame, GstVideoOrientationMethod orientation);
-gboolean gst_nvfp4_picture_is_transposed(GstVideoOrientationMethod orientation);
-
 /* The size with square pixels, reached by stretching one side. Returns FALSE if it is more than the engine takes. */
 gboolean gst_nvfp4_picture_square_size(const GstVideoInfo *info, int *width, int *height);

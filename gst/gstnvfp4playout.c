@@ -2,7 +2,6 @@
 
 #include "gstnvfp4memory.h"
 #include "gstnvfp4messages.h"
-#include "gstnvfp4pool.h"
 
 struct GstNvfp4Playout {
     GstElement *element;

@@ -99,21 +99,3 @@ GstBuffer *gst_nvfp4_pool_move_in(GstBufferPool *pool, const GstVideoInfo *info,
     gst_video_frame_unmap(&to);
     return g_steal_pointer(&copy);
 }
-
-GstBuffer *gst_nvfp4_frame_new(const GstVideoInfo *info, GError **error)
-{
-    return gst_nvfp4_buffer_new(GST_VIDEO_INFO_SIZE(info), error);
-}
-
-GstBuffer *gst_nvfp4_frame_new_black(const GstVideoInfo *info, GError **error)
-{
-    GstBuffer *frame = gst_nvfp4_frame_new(info, error);
-    gboolean is_yuv = GST_VIDEO_INFO_IS_YUV(info);
-
-    if (!frame)
-        return NULL;
-    gst_buffer_memset(frame, 0, is_yuv ? 128 : 0, GST_VIDEO_INFO_SIZE(info));
-    if (is_yuv)
-        gst_buffer_memset(frame, 0, 16, GST_VIDEO_INFO_PLANE_OFFSET(info, 1));
-    return frame;
-}

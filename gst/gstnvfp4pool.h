@@ -16,7 +16,3 @@ GstBuffer *gst_nvfp4_pool_acquire(GstBufferPool *pool, GCancellable *cancellable
 
 /* Takes a frame, and returns a copy in a buffer of the pool, or NULL. The pool must have no limit. */
 GstBuffer *gst_nvfp4_pool_move_in(GstBufferPool *pool, const GstVideoInfo *info, GstBuffer *frame);
-
-/* A frame of its own memory, in one of the formats that we make. */
-GstBuffer *gst_nvfp4_frame_new(const GstVideoInfo *info, GError **error);
-GstBuffer *gst_nvfp4_frame_new_black(const GstVideoInfo *info, GError **error);

@@ -3,7 +3,6 @@
 #include "gstnvfp4graph.h"
 #include "gstnvfp4memory.h"
 #include "gstnvfp4messages.h"
-#include "gstnvfp4pool.h"
 
 /* The default caps, against the clip's. */
 #define SIZE_DIVISOR 4

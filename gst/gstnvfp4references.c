@@ -3,6 +3,7 @@
 #include <gst/audio/audio.h>
 
 #include "gstnvfp4graph.h"
+#include "gstnvfp4memory.h"
 #include "gstnvfp4picture.h"
 
 #define MAX_PICTURES 1800
@@ -110,7 +111,10 @@ static gboolean add_sound(Reference *reference, const GstNvfp4Sample *sample, GE
     reference->channels = info.channels;
     reference->rate = info.rate;
     guint8 *room = size ? grow(reference, size, error) : NULL;
-    return room ? gst_buffer_extract(sample->buffer, 0, room, size) == size : size == 0;
+    if (!room)
+        return size == 0;
+    return gst_nvfp4_buffer_read(sample->buffer, room) ||
+           refuse(reference, "cannot be read. Put audioconvert before the pad.", error);
 }
 
 static gboolean add_picture(Reference *reference, const GstNvfp4Sample *sample, GError **error)

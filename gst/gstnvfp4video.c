@@ -1,5 +1,6 @@
 #include "gstnvfp4video.h"
 
+#include "gstnvfp4memory.h"
 #include "gstnvfp4pool.h"
 
 struct GstNvfp4Video {

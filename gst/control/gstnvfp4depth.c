@@ -19,9 +19,10 @@
 #include <nvfp4/depth.h>
 
 #include "../gstnvfp4context.h"
+#include "../gstnvfp4graph.h"
 #include "../gstnvfp4memory.h"
 #include "../gstnvfp4messages.h"
-#include "../gstnvfp4picture.h"
+#include "../gstnvfp4walk.h"
 #include "gstnvfp4filter.h"
 
 /* The engine's limit, which it would apply only after a frame had been copied for it. */
@@ -93,21 +94,11 @@ static void on_progress(Nvfp4Phase phase, gint64 done, gint64 total, double eta,
     gst_nvfp4_post_progress_text(element, &(GstNvfp4Progress){phase, done, total, eta});
 }
 
-static gboolean is_live(GstPad *sink)
-{
-    g_autoptr(GstQuery) query = gst_query_new_latency();
-    gboolean live = FALSE;
-
-    if (gst_pad_peer_query(sink, query))
-        gst_query_parse_latency(query, &live, NULL, NULL);
-    return live;
-}
-
 static void make_estimator(GstNvfp4Depth *self)
 {
     g_autoptr(Nvfp4Request) request = nvfp4_request_new();
     const GValue *settings = self->settings;
-    gboolean live = is_live(self->sink);
+    gboolean live = gst_nvfp4_source_is_live(self->sink);
 
     gst_nvfp4_ensure_context(GST_ELEMENT(self), &self->context);
     nvfp4_request_set_progress_func(request, on_progress, self);
@@ -133,17 +124,13 @@ static void make_estimator(GstNvfp4Depth *self)
 
 static GstFlowReturn report(GstNvfp4Depth *self, const GError *error)
 {
-    if (g_error_matches(error, G_IO_ERROR, G_IO_ERROR_CANCELLED))
-        return GST_FLOW_FLUSHING;
-    gst_nvfp4_wait_for_listener(GST_ELEMENT(self), self->flushing);
-    gst_nvfp4_post_error(GST_ELEMENT(self), error);
-    return GST_FLOW_ERROR;
+    return gst_nvfp4_post_stream_error(GST_ELEMENT(self), error, self->flushing);
 }
 
 /* The network knows only upright scenes, so frames are turned for it, and turned back. */
 static Nvfp4Picture read_picture(GstNvfp4Depth *self, const GstVideoFrame *frame)
 {
-    GstNvfp4Walk walk = gst_nvfp4_picture_walk(frame, self->orientation);
+    GstNvfp4Walk walk = gst_nvfp4_walk_upright(frame, self->orientation);
     const guint *offsets = frame->info.finfo->poffset;
     guint8 *out = self->upright;
 
@@ -166,7 +153,7 @@ static gboolean fill_frame(GstNvfp4Depth *self, GstBuffer *buffer, GError **erro
     if (!gst_buffer_n_memory(buffer) && !gst_nvfp4_buffer_add_memory(buffer, self->video.size, error))
         return FALSE;
     gst_video_frame_map(&frame, &self->video, buffer, GST_MAP_WRITE | GST_VIDEO_FRAME_MAP_FLAG_NO_REF);
-    GstNvfp4Walk walk = gst_nvfp4_picture_walk(&frame, self->orientation);
+    GstNvfp4Walk walk = gst_nvfp4_walk_upright(&frame, self->orientation);
     const guint *offsets = frame.info.finfo->poffset;
     const guint8 *grey = self->upright;
     gboolean ready = nvfp4_depth_pull(self->depth, self->upright, walk.width);

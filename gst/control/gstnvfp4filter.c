@@ -2,7 +2,6 @@
 
 #include "../gstnvfp4caps.h"
 #include "../gstnvfp4context.h"
-#include "../gstnvfp4memory.h"
 #include "../gstnvfp4messages.h"
 #include "../gstnvfp4pool.h"
 
@@ -154,12 +153,7 @@ static GstFlowReturn gst_nvfp4_filter_transform_frame(GstVideoFilter *element, G
                            GST_VIDEO_FRAME_PLANE_STRIDE(in, 0), GST_VIDEO_FRAME_PLANE_DATA(out, 0),
                            GST_VIDEO_FRAME_PLANE_STRIDE(out, 0), self->flushing, &error))
         return GST_FLOW_OK;
-    if (g_error_matches(error, G_IO_ERROR, G_IO_ERROR_CANCELLED))
-        return GST_FLOW_FLUSHING;
-
-    gst_nvfp4_wait_for_listener(GST_ELEMENT(element), self->flushing);
-    gst_nvfp4_post_error(GST_ELEMENT(element), error);
-    return GST_FLOW_ERROR;
+    return gst_nvfp4_post_stream_error(GST_ELEMENT(element), error, self->flushing);
 }
 
 /* A large frame takes seconds to blur, and neither a seek nor a stop should wait for it. */

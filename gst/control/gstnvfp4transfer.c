@@ -30,6 +30,7 @@
 #include "../gstnvfp4gen.h"
 #include "../gstnvfp4memory.h"
 #include "../gstnvfp4messages.h"
+#include "../gstnvfp4walk.h"
 #include "gstnvfp4blur.h"
 #include "gstnvfp4depth.h"
 #include "gstnvfp4edge.h"
@@ -172,8 +173,7 @@ static gboolean is_sideways(GstPad *pad)
         gst_video_orientation_from_tag(tags, &method);
         gst_event_unref(event);
     }
-    return method == GST_VIDEO_ORIENTATION_90R || method == GST_VIDEO_ORIENTATION_90L ||
-           method == GST_VIDEO_ORIENTATION_UL_LR || method == GST_VIDEO_ORIENTATION_UR_LL;
+    return gst_nvfp4_is_sideways(method);
 }
 
 static void set_size(GstElement *capsfilter, int width, int height)

@@ -6,6 +6,7 @@
 #include "gstnvfp4guard.h"
 
 #include "../gstnvfp4context.h"
+#include "../gstnvfp4graph.h"
 #include "../gstnvfp4messages.h"
 #include "gstnvfp4screener.h"
 
@@ -82,23 +83,14 @@ static void report_verdict(GstNvfp4Guard *self, const GstNvfp4Verdict *verdict)
 
 static GstFlowReturn report_failure(GstNvfp4Guard *self, const GError *error)
 {
-    if (g_error_matches(error, G_IO_ERROR, G_IO_ERROR_CANCELLED))
-        return GST_FLOW_FLUSHING;
-    gst_nvfp4_wait_for_listener(GST_ELEMENT(self), self->flushing);
-    gst_nvfp4_post_error(GST_ELEMENT(self), error);
-    return GST_FLOW_ERROR;
+    return gst_nvfp4_post_stream_error(GST_ELEMENT(self), error, self->flushing);
 }
 
 /* Streaming */
 
 static gboolean carries_on(GstNvfp4Guard *self)
 {
-    g_autoptr(GstQuery) query = gst_query_new_latency();
-    gboolean live = FALSE;
-
-    if (self->on_blocked == BLOCKED_AUTO && gst_pad_peer_query(self->sink, query))
-        gst_query_parse_latency(query, &live, NULL, NULL);
-    return live || self->on_blocked == BLOCKED_BLACK;
+    return self->on_blocked == BLOCKED_AUTO ? gst_nvfp4_source_is_live(self->sink) : self->on_blocked == BLOCKED_BLACK;
 }
 
 static void push_events(GstNvfp4Guard *self, guint frames_sent)

@@ -1,6 +1,6 @@
 #include "gstnvfp4screener.h"
 
-#include "../gstnvfp4picture.h"
+#include "../gstnvfp4walk.h"
 
 struct GstNvfp4Screener {
     Nvfp4Screen *screen;
@@ -22,7 +22,7 @@ GstNvfp4Screener *gst_nvfp4_screener_new(Nvfp4Guard *guard, Nvfp4Request *reques
                                          const GstVideoInfo *info, GstVideoOrientationMethod orientation,
                                          GCancellable *cancellable, GError **error)
 {
-    gboolean turned = gst_nvfp4_picture_is_transposed(orientation);
+    gboolean turned = gst_nvfp4_is_sideways(orientation);
     int width = turned ? info->height : info->width, height = turned ? info->width : info->height;
 
     nvfp4_request_set_guardrail(request, rules->stages);
@@ -65,7 +65,7 @@ static gboolean turn(const GstNvfp4Screener *self, GstBuffer *buffer, GstMapFlag
 
     if (!gst_video_frame_map(&frame, &self->info, buffer, access | GST_VIDEO_FRAME_MAP_FLAG_NO_REF))
         return FALSE;
-    GstNvfp4Walk walk = gst_nvfp4_picture_walk(&frame, self->orientation);
+    GstNvfp4Walk walk = gst_nvfp4_walk_upright(&frame, self->orientation);
     for (int y = 0; y < walk.height; y++) {
         for (int x = 0; x < walk.width; x++, upright += 3) {
             guint8 *stored = walk.corner + x * walk.across + y * walk.down;

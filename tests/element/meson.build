@@ -22,7 +22,7 @@ element_support = static_library('element-support', 'feeder.c', 'support.c', dep
 # No model gives every kind of error on demand or shows the pictures that it gets, so two tests call the plugin's code.
 plugin_sources = {
   'messages': ['gstnvfp4messages.c'],
-  'pictures': ['gstnvfp4messages.c', 'gstnvfp4picture.c'],
+  'pictures': ['gstnvfp4memory.c', 'gstnvfp4messages.c', 'gstnvfp4picture.c', 'gstnvfp4walk.c'],
 }
 
 foreach name : [

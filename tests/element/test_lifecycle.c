@@ -217,6 +217,52 @@ static void test_application_context(void)
     g_assert_true(context_of(run, "gen") == context);
 }
 
+typedef struct {
+    GstPad *src;
+    GAsyncQueue *pushing, *released;
+} Refusal;
+
+static GstPadProbeReturn refuse_when_released(G_GNUC_UNUSED GstPad *pad, GstPadProbeInfo *info, gpointer user_data)
+{
+    Refusal *refusal = user_data;
+
+    g_async_queue_push(refusal->pushing, refusal);
+    g_async_queue_pop(refusal->released);
+    gst_buffer_unref(GST_PAD_PROBE_INFO_BUFFER(info));
+    GST_PAD_PROBE_INFO_FLOW_RETURN(info) = GST_FLOW_NOT_NEGOTIATED;
+    return GST_PAD_PROBE_HANDLED;
+}
+
+/* The sink stops before the generator. The flush ends the pad's task, whose lock is free once it has seen the flow. */
+static gboolean release_on_stop(GstPad *pad, G_GNUC_UNUSED GstObject *parent, G_GNUC_UNUSED GstPadMode mode,
+                                gboolean active)
+{
+    Refusal *refusal = pad->activatemodedata;
+
+    if (active)
+        return TRUE;
+    gst_pad_send_event(refusal->src, gst_event_new_flush_start());
+    g_async_queue_push(refusal->released, refusal);
+    GST_PAD_STREAM_LOCK(refusal->src);
+    GST_PAD_STREAM_UNLOCK(refusal->src);
+    return TRUE;
+}
+
+static void test_flow_error_while_stopping(void)
+{
+    g_autoptr(Run) run = run_new(GEN " ! " SMALL " ! fakesink name=sink async=false");
+    g_autoptr(GstPad) src = gst_element_get_static_pad(run->gen, "src");
+    g_autoptr(GAsyncQueue) pushing = g_async_queue_new(), released = g_async_queue_new();
+    Refusal refusal = {src, pushing, released};
+
+    gst_pad_add_probe(src, GST_PAD_PROBE_TYPE_BUFFER, refuse_when_released, &refusal, NULL);
+    run_set_state(run, GST_STATE_PLAYING);
+    g_async_queue_pop(pushing);
+    gst_pad_set_activatemode_function_full(run->pad, release_on_stop, &refusal, NULL);
+    run_set_state(run, GST_STATE_NULL);
+    g_assert_cmpuint(run_count(run, GST_MESSAGE_ERROR, NULL), ==, 0);
+}
+
 int main(int argc, char **argv)
 {
     init_tests(&argc, &argv);
@@ -224,6 +270,7 @@ int main(int argc, char **argv)
     g_test_add_func("/lifecycle/cancel-inside-a-step", test_cancel_inside_a_step);
     g_test_add_func("/lifecycle/eos-inside-a-step", test_eos_inside_a_step);
     g_test_add_func("/lifecycle/interruptions-do-not-linger", test_interruptions_do_not_linger);
+    g_test_add_func("/lifecycle/flow-error-while-stopping", test_flow_error_while_stopping);
     g_test_add_func("/lifecycle/state-cycles", test_state_cycles);
     g_test_add_func("/lifecycle/model-lifetime", test_model_lifetime);
     g_test_add_func("/lifecycle/model-is-not-read-twice", test_model_is_not_read_twice);

@@ -1,5 +1,6 @@
 /* How raw video becomes the engine's pictures. */
 
+#include "gstnvfp4memory.h"
 #include "gstnvfp4picture.h"
 #include "support.h"
 
@@ -175,6 +176,27 @@ static void test_refusals(void)
     }
 }
 
+static gpointer refuse_to_map(G_GNUC_UNUSED GstMemory *memory, G_GNUC_UNUSED gsize size,
+                              G_GNUC_UNUSED GstMapFlags flags)
+{
+    return NULL;
+}
+
+static void test_unreadable_frame(void)
+{
+    g_autoptr(GstAllocator) allocator = gst_nvfp4_allocator_new(NULL);
+    g_autoptr(GstBuffer) frame = gst_buffer_new_allocate(NULL, TINY_FRAME_BYTES, NULL);
+    g_autoptr(GError) error = NULL;
+    GstMemory *memory = gst_buffer_peek_memory(frame, 0);
+    GstAllocator *own = memory->allocator;
+
+    allocator->mem_map = refuse_to_map;
+    memory->allocator = allocator;
+    g_assert_null(gst_nvfp4_buffer_copy_frame(frame, &error));
+    g_assert_error(error, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_READ);
+    memory->allocator = own;
+}
+
 int main(int argc, char **argv)
 {
     init_tests(&argc, &argv);
@@ -188,5 +210,6 @@ int main(int argc, char **argv)
     g_test_add_func("/pictures/pixels-become-square", test_pixels_become_square);
     g_test_add_func("/pictures/hdr-draws-a-warning", test_hdr_draws_a_warning);
     g_test_add_func("/pictures/refusals", test_refusals);
+    g_test_add_func("/pictures/unreadable-frame", test_unreadable_frame);
     return run_tests();
 }
