@@ -71,24 +71,7 @@ ALWAYS_INLINE void dots_of(const Dots *dots, int first_row, const int rows, cons
         finish_dots(dots, first_row + r, sums[r], whole);
 }
 
-ALWAYS_INLINE void dots_as(const Dots *dots, const Encoding encoding)
-{
-    int row = 0;
-    for (; row + DOT_ROWS <= dots->rows; row += DOT_ROWS)
-        dots_of(dots, row, DOT_ROWS, encoding);
-    if (row < dots->rows)
-        dots_of(dots, row, 1, encoding);
-}
-
-static void dots_avx2(const Dots *dots)
-{
-    if (dots->weight->encoding == ENCODING_BF16)
-        dots_as(dots, ENCODING_BF16);
-    else if (dots->weight->encoding == ENCODING_F16)
-        dots_as(dots, ENCODING_F16);
-    else
-        dots_as(dots, ENCODING_F32);
-}
+#include "cpu/dots_template.h"
 
 static void transpose_avx2(float *panel, int panel_width, const int32_t *order, const float *in, int64_t in_stride,
                            int rows, int count)
@@ -113,6 +96,6 @@ void matmul_init_avx2(Routines *routines)
 {
     routines->panel_width = PANEL;
     routines->tile = tile_avx2;
-    routines->dots = dots_avx2;
+    routines->dots = take_dots;
     routines->transpose = transpose_avx2;
 }

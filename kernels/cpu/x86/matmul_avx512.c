@@ -105,30 +105,11 @@ ALWAYS_INLINE void dots_of(const Dots *dots, int first_row, const int rows, cons
                     (__m256[]){fold(sums[r][0]), fold(sums[r][1]), fold(sums[r][2]), fold(sums[r][3])}, whole);
 }
 
-ALWAYS_INLINE void dots_as(const Dots *dots, const Encoding encoding)
-{
-    int row = 0;
-    for (; row + DOT_ROWS <= dots->rows; row += DOT_ROWS)
-        dots_of(dots, row, DOT_ROWS, encoding);
-    for (; row + 2 <= dots->rows; row += 2)
-        dots_of(dots, row, 2, encoding);
-    if (row < dots->rows)
-        dots_of(dots, row, 1, encoding);
-}
-
-static void dots_avx512(const Dots *dots)
-{
-    if (dots->weight->encoding == ENCODING_BF16)
-        dots_as(dots, ENCODING_BF16);
-    else if (dots->weight->encoding == ENCODING_F16)
-        dots_as(dots, ENCODING_F16);
-    else
-        dots_as(dots, ENCODING_F32);
-}
+#include "cpu/dots_template.h"
 
 void matmul_init_avx512(Routines *routines)
 {
     routines->panel_width = PANEL;
     routines->tile = tile_avx512;
-    routines->dots = dots_avx512;
+    routines->dots = take_dots;
 }
