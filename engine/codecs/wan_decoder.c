@@ -199,7 +199,7 @@ void wan_decoder_push(Exec *exec, WanDecoder *decoder, Tensor latent)
     latent = tensor_reshape(latent, SHAPE(1, latent.shape[0], latent.shape[1], latent.shape[2]));
     Tensor z = wan_new_frame(exec, latent, latent.shape[3]), mixed = wan_new_frame(exec, latent, latent.shape[3]);
     Tensor x = wan_new_frame(exec, latent, decoder->config->widths[0]);
-    RUN(exec, norm, wan_as_rows(latent), wan_as_rows(z), .scale.table = tensor_slice(decoder->statistics, 0, 0, 1),
+    RUN(exec, norm, as_rows(latent), as_rows(z), .scale.table = tensor_slice(decoder->statistics, 0, 0, 1),
         .shift.table = tensor_slice(decoder->statistics, 0, 1, 1));
     exec_use_weights(exec, &decoder->head_group);
     wan_conv(exec, &decoder->unquantize, z, mixed, (Tensor){0});

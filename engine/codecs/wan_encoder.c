@@ -204,7 +204,7 @@ static void add_spread(Exec *exec, Tensor latent, Tensor log_variances, Tensor d
         if (out)
             exec_write_done(exec, spread);
     }
-    RUN(exec, activate, .in = wan_as_rows(spread), .factor = wan_as_rows(draws), .out = wan_as_rows(spread));
+    RUN(exec, activate, .in = as_rows(spread), .factor = as_rows(draws), .out = as_rows(spread));
     RUN(exec, combine, latent, {{1, latent}, {1, spread}});
 }
 
@@ -226,7 +226,7 @@ static void finish_latent(Exec *exec, WanEncoder *encoder, Tensor x)
         add_spread(exec, latent, tensor_slice(means, 3, channels, channels),
                    tensor_slice(encoder->draws, 0, encoder->finished, 1));
     encoder->finished++;
-    RUN(exec, norm, wan_as_rows(latent), wan_as_rows(latent), .scale.table = tensor_slice(encoder->statistics, 0, 0, 1),
+    RUN(exec, norm, as_rows(latent), as_rows(latent), .scale.table = tensor_slice(encoder->statistics, 0, 0, 1),
         .shift.table = tensor_slice(encoder->statistics, 0, 1, 1));
     exec_require_finite(exec, latent, "The video encoder");
 }

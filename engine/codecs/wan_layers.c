@@ -98,11 +98,6 @@ Tensor wan_new_frame(Exec *exec, Tensor like, int64_t channels)
     return exec_activations(exec, SHAPE(1, like.shape[1], like.shape[2], channels));
 }
 
-Tensor wan_as_rows(Tensor dense_frame)
-{
-    return tensor_reshape(dense_frame, SHAPE(dense_frame.shape[1] * dense_frame.shape[2], dense_frame.shape[3]));
-}
-
 Tensor wan_phase(Tensor picture, int side, int dy, int dx)
 {
     picture = tensor_every(picture, 0, dy, side, picture.shape[0] / side);
@@ -143,7 +138,7 @@ void wan_conv(Exec *exec, WanConv *conv, Tensor in, Tensor out, Tensor residual)
 void wan_norm(Exec *exec, Vector weight, Activation activation, Tensor in, Tensor out)
 {
     /* The reference divides by max(length, 1e-12) and multiplies by the root of the width, which is an RMS norm. */
-    RUN(exec, norm, wan_as_rows(in), wan_as_rows(out), weight, 1e-24f / (float)weight.length, .activation = activation);
+    RUN(exec, norm, as_rows(in), as_rows(out), weight, 1e-24f / (float)weight.length, .activation = activation);
 }
 
 Tensor wan_block(Exec *exec, WanBlock *block, Tensor x)
@@ -169,15 +164,14 @@ static void attend(Exec *exec, WanAttention *attention, Tensor x)
 {
     guint64 mark = exec_mark(exec);
     int64_t width = x.shape[3];
-    Tensor hidden = wan_new_frame(exec, x, width), qkv = wan_as_rows(wan_new_frame(exec, x, 3 * width));
+    Tensor hidden = wan_new_frame(exec, x, width), qkv = as_rows(wan_new_frame(exec, x, 3 * width));
     Tensor parts = tensor_split(qkv, 3); /* [pixels, 3, width]: one head */
     exec_use_weights(exec, &attention->group);
     wan_norm(exec, attention->norm, ACTIVATION_NONE, x, hidden);
-    RUN(exec, linear, wan_as_rows(hidden), .projections = {{&attention->qkv, .out = qkv}});
-    RUN(exec, attention, tensor_slice(parts, 1, 0, 1), tensor_split(wan_as_rows(hidden), 1),
+    RUN(exec, linear, as_rows(hidden), .projections = {{&attention->qkv, .out = qkv}});
+    RUN(exec, attention, tensor_slice(parts, 1, 0, 1), tensor_split(as_rows(hidden), 1),
         .segments = {{tensor_slice(parts, 1, 1, 1), tensor_slice(parts, 1, 2, 1)}});
-    RUN(exec, linear, wan_as_rows(hidden),
-        .projections = {{&attention->out, wan_as_rows(x), .residual = wan_as_rows(x)}});
+    RUN(exec, linear, as_rows(hidden), .projections = {{&attention->out, as_rows(x), .residual = as_rows(x)}});
     exec_leave_weights(exec, &attention->group, WEIGHTS_NEEDED_AGAIN);
     exec_release(exec, mark);
 }

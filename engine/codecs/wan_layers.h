@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codecs/wan.h"
+#include "runtime/layers.h"
 
 /* Tensor names. `in`, `out` and the middle's are within a half, and the rest of a block's within that. */
 typedef struct {
@@ -58,7 +59,6 @@ void wan_block_begin(Exec *exec, WanBlock *block, WanStream stream);
 void wan_middle_begin(Exec *exec, WanMiddle *middle, WanStream stream);
 
 Tensor wan_new_frame(Exec *exec, Tensor like, int64_t channels);
-Tensor wan_as_rows(Tensor dense_frame);
 /* The pixels of a [height, width, channels] picture at (dy, dx) in each square of that side. */
 Tensor wan_phase(Tensor picture, int side, int dy, int dx);
 int64_t wan_common_divisor(int64_t a, int64_t b);

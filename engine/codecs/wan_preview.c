@@ -1,6 +1,6 @@
 #include "codecs/wan_preview.h"
 
-#include <math.h>
+#include "runtime/layers.h"
 
 enum { SIDE = 16, SAMPLES = SIDE * SIDE }; /* of the synthetic clip, in latents */
 
@@ -146,11 +146,7 @@ void wan_preview_fit(Exec *exec, const WanConfig *config, WanEncoder *encoder, f
 static const void *upload(Exec *exec, const float *map, gsize first, int64_t count)
 {
     Tensor tensor = exec_tensor(exec, TYPE_F32, SHAPE(count));
-    float *values = exec_write(exec, tensor);
-    if (values) {
-        memcpy(values, map + first, count * sizeof(float));
-        exec_write_done(exec, tensor);
-    }
+    exec_upload(exec, tensor, map ? map + first : NULL);
     return (const void *)tensor.address;
 }
 

@@ -18,12 +18,6 @@ static const struct {
                              &vit_names_dinov2_transformers, 0},
 };
 
-int layer_outputs(Binder *binder, const char *layer)
-{
-    g_autofree char *name = g_strconcat(layer, ".weight", NULL);
-    return binder_likely_size(binder, name, 0, MAX_STORED_SIDE);
-}
-
 static void bind_layers(Binder *binder, Dinov2 *dino, const char *prefix)
 {
     const VitNames *names = namings[dino->naming].layer;
@@ -53,7 +47,7 @@ void dinov2_bind(Binder *binder, Dinov2 *dino, const char *prefix, Naming naming
     binder_skip(binder, namings[naming].mask_token);
     binder->group = &dino->group;
     bind_conv(binder, &dino->patches, namings[naming].patches, SHAPE(width, 3, PATCH, PATCH));
-    bind_layer_norm(binder, &dino->norm, namings[naming].norm, width);
+    bind_affine(binder, &dino->norm, namings[naming].norm, width);
     bind_layers(binder, dino, prefix);
 }
 

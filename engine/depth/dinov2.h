@@ -13,13 +13,10 @@ typedef struct {
     int layer_count, table_side;
     const StoredTensor *class_token, *table;
     Weight patches;
-    LayerNorm norm;
+    Affine norm;
     WeightGroup group; /* of those two */
     VitLayer *layers;
 } Dinov2;
-
-/* As binder_likely_size() gives the rows of a layer's weight. */
-int layer_outputs(Binder *binder, const char *layer);
 
 /* The sizes follow from the tensors. */
 void dinov2_bind(Binder *binder, Dinov2 *dino, const char *prefix, Naming naming);

@@ -94,11 +94,6 @@ static Tensor map_like(Exec *exec, Tensor map, int64_t channels)
     return exec_tensor(exec, map.type, SHAPE(1, map.shape[1], map.shape[2], channels));
 }
 
-static Tensor pixels_of(Tensor map)
-{
-    return tensor_reshape(map, SHAPE(map.shape[1] * map.shape[2], map.shape[3]));
-}
-
 static void convolve(Exec *exec, const Weight *weight, int stride, Tensor in, Tensor residual, Tensor out)
 {
     RUN(exec, conv, in, .out = out, .residual = residual, .weight = weight, .taps = {1, 3, 3},
@@ -107,7 +102,7 @@ static void convolve(Exec *exec, const Weight *weight, int stride, Tensor in, Te
 
 static void rectify(Exec *exec, Tensor in, Tensor out)
 {
-    RUN(exec, activate, pixels_of(in), .out = pixels_of(out), .activation = ACTIVATION_RELU);
+    RUN(exec, activate, as_rows(in), .out = as_rows(out), .activation = ACTIVATION_RELU);
 }
 
 static void stretch(Exec *exec, Tensor in, Tensor out)
@@ -123,7 +118,7 @@ void dpt_project(Exec *exec, Dpt *dpt, int level, Tensor features, PatchGrid gri
     Tensor map = top ? exec_activations(exec, SHAPE(1, grid.rows, grid.columns, weights->channels)) : projection;
     exec_use_weights(exec, &dpt->group);
     RUN(exec, linear, tensor_slice(features, 0, 1, features.shape[0] - 1),
-        .projections = {{&weights->projection, .out = pixels_of(map)}});
+        .projections = {{&weights->projection, .out = as_rows(map)}});
     if (top)
         convolve(exec, &weights->resize, 2, map, (Tensor){0}, projection);
     exec_leave_weights(exec, &dpt->group, WEIGHTS_NEEDED_AGAIN);
@@ -175,7 +170,7 @@ void dpt_fuse(Exec *exec, Dpt *dpt, int level, Tensor projection, Tensor coarser
 
     /* Upstream enlarges first, which gives the same for four times the work. */
     Tensor mixed = map_like(exec, x, dpt->channels);
-    RUN(exec, linear, pixels_of(x), .projections = {{&weights->exit, .out = pixels_of(mixed)}});
+    RUN(exec, linear, as_rows(x), .projections = {{&weights->exit, .out = as_rows(mixed)}});
     stretch(exec, mixed, path);
     exec_leave_weights(exec, &dpt->group, WEIGHTS_NEEDED_AGAIN);
     exec_release(exec, mark);
@@ -193,7 +188,7 @@ void dpt_finish(Exec *exec, Dpt *dpt, Tensor path, PatchGrid grid, Tensor depth)
     stretch(exec, narrow, large);
     convolve(exec, &dpt->refine, 1, large, (Tensor){0}, hidden);
     rectify(exec, hidden, hidden);
-    RUN(exec, linear, pixels_of(hidden), .projections = {{&dpt->out, .out = pixels_of(map)}});
+    RUN(exec, linear, as_rows(hidden), .projections = {{&dpt->out, .out = as_rows(map)}});
     exec_leave_weights(exec, &dpt->group, WEIGHTS_NEEDED_AGAIN);
     Tensor lines = tensor_reshape(map, SHAPE(1, 1, map.shape[1], map.shape[2]));
     rectify(exec, lines, lines);

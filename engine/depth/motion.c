@@ -16,7 +16,7 @@ static void bind_attention(Binder *binder, MotionAttention *attention, const cha
 {
     g_autofree char *norm = g_strdup_printf("norms.%d", index);
     binder_scope(binder, "%s", block);
-    bind_layer_norm(binder, &attention->norm, norm, channels);
+    bind_affine(binder, &attention->norm, norm, channels);
     binder_scope(binder, "%sattention_blocks.%d.", block, index);
     bind_linear(binder, &attention->query, "to_q", channels, channels, FALSE);
     bind_linear(binder, &attention->key, "to_k", channels, channels, FALSE);
@@ -34,13 +34,13 @@ void motion_bind(Binder *binder, Motion *motion, const char *prefix, int index, 
     channels = (int)round_up(channels, NORM_GROUPS); /* so that any other count is refused for its shape */
     binder->group = &motion->group;
     binder_scope(binder, "%smotion_modules.%d.temporal_transformer.", prefix, index);
-    bind_layer_norm(binder, &motion->norm, "norm", channels);
+    bind_affine(binder, &motion->norm, "norm", channels);
     bind_linear(binder, &motion->entry, "proj_in", channels, channels, TRUE);
     bind_linear(binder, &motion->exit, "proj_out", channels, channels, TRUE);
 
     g_autofree char *block = g_strconcat(binder->scope, "transformer_blocks.0.", NULL);
     binder_scope(binder, "%s", block);
-    bind_layer_norm(binder, &motion->mlp_norm, "ff_norm", channels);
+    bind_affine(binder, &motion->mlp_norm, "ff_norm", channels);
     bind_linear(binder, &motion->up, "ff.net.0.proj", 8 * (int64_t)channels, channels, TRUE);
     bind_linear(binder, &motion->down, "ff.net.2", channels, 4 * (int64_t)channels, TRUE);
     for (int i = 0; i < MOTION_ATTENTIONS; i++)

@@ -6,13 +6,13 @@
 enum { MOTION_FRAMES = 32, MOTION_ATTENTIONS = 2 };
 
 typedef struct {
-    LayerNorm norm;
+    Affine norm;
     Vector times; /* [MOTION_FRAMES, channels] */
     Weight query, key, value, out;
 } MotionAttention;
 
 typedef struct {
-    LayerNorm norm, mlp_norm;
+    Affine norm, mlp_norm;
     Weight entry, up, down, exit;
     MotionAttention attentions[MOTION_ATTENTIONS];
     WeightGroup group;

@@ -1,6 +1,7 @@
 #include "guard/batch_norm.h"
 
 #include "formats.h"
+#include "runtime/layers.h"
 
 enum { WEIGHT, BIAS, MEAN, VARIANCE, STATISTICS };
 enum { ALIGNMENT = DEVICE_ALIGNMENT / sizeof(float) };
@@ -49,11 +50,7 @@ BatchNorm bind_batch_norm(Binder *binder, NormTable *table, const char *name, in
 void norm_table_upload(Exec *exec, NormTable *table)
 {
     table->uploaded = exec_tensor(exec, TYPE_F32, SHAPE(1, table->values->len));
-    void *memory = exec_write(exec, table->uploaded);
-    if (!memory)
-        return;
-    memcpy(memory, table->values->data, table->values->len * sizeof(float));
-    exec_write_done(exec, table->uploaded);
+    exec_upload(exec, table->uploaded, table->values->data);
 }
 
 void norm_table_clear(NormTable *table)

@@ -4,6 +4,7 @@
 
 #include "guard/batch_norm.h"
 #include "guard/saved.h"
+#include "runtime/layers.h"
 #include "text/siglip.h"
 
 enum { HIDDEN_LAYERS = 2 };
@@ -26,7 +27,7 @@ static gboolean bind(Classifier *classifier, GError **error)
     saved_find_scope(&binder, "network.layers.0.weight");
     int64_t width = siglip_width(classifier->siglip);
     for (int i = 0; i < HIDDEN_LAYERS; i++) {
-        int64_t outputs = saved_outputs(&binder, names[i][0]);
+        int64_t outputs = layer_outputs(&binder, names[i][0]);
         bind_linear(&binder, &classifier->hidden[i], names[i][0], outputs, width, TRUE);
         classifier->norms[i] = bind_batch_norm(&binder, &classifier->table, names[i][1], outputs);
         width = outputs;

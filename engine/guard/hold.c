@@ -3,6 +3,7 @@
 #include "runtime/chain.h"
 #include "runtime/error.h"
 #include "runtime/output.h"
+#include "sampling/lead.h"
 
 typedef struct {
     Nvfp4Sound unsent;
@@ -43,15 +44,11 @@ static gboolean interrupts(const Hold *hold)
     return count_held_frames(hold) != hold->request->frames;
 }
 
-static gsize frame_size(const Hold *hold)
-{
-    return (gsize)3 * hold->request->width * hold->request->height;
-}
-
 guint64 hold_host_memory(const Hold *hold, const Nvfp4Description *model)
 {
     double samples = hold->request->sound ? model->sound_rate * model->sound_channels / request_fps(hold->request) : 0;
-    return count_held_pictures(hold) * frame_size(hold) + count_held_frames(hold) * (guint64)samples * sizeof(float);
+    return count_held_pictures(hold) * picture_size(hold->request) +
+           count_held_frames(hold) * (guint64)samples * sizeof(float);
 }
 
 /* Giving out */
@@ -95,8 +92,7 @@ static void release_frames(Exec *exec, void *data)
         float *values = exec_write(exec, picture);
         if (values) {
             g_autofree guint8 *bytes = g_steal_pointer(&hold->frames->pdata[i]);
-            for (gsize j = 0, size = frame_size(hold); j < size; j++)
-                values[j] = (float)bytes[j] / 127.5f - 1;
+            pictures_to_values(values, bytes, picture_size(hold->request));
             exec_write_done(exec, picture);
         }
         output_view(exec, label.view, label.index, picture);
@@ -149,7 +145,7 @@ static gboolean lend_frame(Nvfp4Frame *frame, gpointer data)
                     "A frame is not of the size that the guardrail has planned for. Please report this bug.");
     if (hold->frames->len == count_held_pictures(hold) && !screen_and_release(hold))
         return FALSE;
-    frame->planes[0] = g_try_malloc(frame_size(hold));
+    frame->planes[0] = g_try_malloc(picture_size(hold->request));
     frame->strides[0] = 3 * (gsize)frame->width;
     if (!frame->planes[0])
         return refuse_to_hold(hold);

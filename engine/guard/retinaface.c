@@ -2,6 +2,7 @@
 
 #include "guard/batch_norm.h"
 #include "guard/saved.h"
+#include "runtime/layers.h"
 
 enum { STAGES = 4, MOST_BLOCKS = 6, LEVELS = RETINAFACE_LEVELS, ANCHORS = RETINAFACE_CELL_ANCHORS };
 
@@ -52,7 +53,7 @@ static int64_t bind_layer(Names *names, Layer *layer, const char *conv, const ch
 {
     g_autofree char *conv_name = g_strconcat(names->prefix, conv, NULL);
     g_autofree char *norm_name = g_strconcat(names->prefix, norm, NULL);
-    outputs = outputs ? outputs : saved_outputs(&names->binder, conv_name);
+    outputs = outputs ? outputs : layer_outputs(&names->binder, conv_name);
     bind_filter(&names->binder, &layer->weight, conv_name, ".weight", SHAPE(outputs, inputs, taps, taps));
     layer->norm = bind_batch_norm(&names->binder, names->table, norm_name, outputs);
     layer->taps = taps;
@@ -108,7 +109,7 @@ static gboolean bind(RetinaFace *network, GError **error)
     saved_find_scope(&names.binder, "body.conv1.weight");
     binder_skip(&names.binder, "LandmarkHead.");
     int64_t channels = bind_layer(&names, &network->stem, "conv1", "bn1", 0, 3, 7);
-    int64_t width = round_up(saved_outputs(&names.binder, "fpn.output1.0"), 4);
+    int64_t width = round_up(layer_outputs(&names.binder, "fpn.output1.0"), 4);
     for (int s = 0; s < STAGES; s++) {
         channels = bind_stage(&names, &network->stages[s], s, channels);
         if (s > 0)
@@ -143,7 +144,7 @@ static Tensor new_map(Exec *exec, Tensor like, int stride, int64_t channels)
 
 static Tensor rectify(Exec *exec, Tensor map)
 {
-    Tensor rows = tensor_reshape(map, SHAPE(map.shape[1] * map.shape[2], map.shape[3]));
+    Tensor rows = as_rows(map);
     RUN(exec, activate, .in = rows, .out = rows, .activation = ACTIVATION_RELU);
     return map;
 }

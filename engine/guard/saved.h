@@ -6,5 +6,3 @@
 /* Sets the binder's scope to what comes before the tensor `landmark`, such as "model." or "module.". If there is such a
  * wrapper, whatever lies outside it, such as an optimizer's state, is skipped. */
 void saved_find_scope(Binder *binder, const char *landmark);
-/* The count of a layer's outputs, which stands in for a config. 1 if it has none, which binding then reports. */
-int64_t saved_outputs(Binder *binder, const char *layer);

@@ -12,6 +12,7 @@ engine_sources += files(
   'host.c',
   'input.c',
   'json_text.c',
+  'layers.c',
   'low_rank.c',
   'options.c',
   'output.c',

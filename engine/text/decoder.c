@@ -1,5 +1,7 @@
 #include "text/decoder.h"
 
+#include "runtime/layers.h"
+
 void decoder_bind(Binder *binder, DecoderLayer *layer, const DecoderShape *shape, const DecoderNames *names,
                   gboolean keys_only)
 {
@@ -32,17 +34,6 @@ Segment decoder_new_segment(Exec *exec, const DecoderShape *shape, int64_t rows)
     return (Segment){tensor_at(both, 0), tensor_at(both, 1)};
 }
 
-/* Only keys and values must exist for all rows at once. The rest goes by chunks, which bounds the memory. */
-static Tensor chunk_of(const Exec *exec, Tensor tensor, int64_t first)
-{
-    return tensor_slice(tensor, 0, first, MIN(exec->device->chunk_rows, tensor.shape[0] - first));
-}
-
-static Tensor join_heads(Tensor dense)
-{
-    return tensor_reshape(dense, SHAPE(dense.shape[0], dense.shape[1] * dense.shape[2]));
-}
-
 static Tensor normalized(Exec *exec, const DecoderShape *shape, Tensor x, Vector weight)
 {
     Tensor out = exec_activations(exec, x.rank, x.shape);
@@ -50,6 +41,7 @@ static Tensor normalized(Exec *exec, const DecoderShape *shape, Tensor x, Vector
     return out;
 }
 
+/* Only keys and values must exist for all rows at once. The rest goes by chunks, which bounds the memory. */
 void decoder_project(Exec *exec, const DecoderShape *shape, const DecoderLayer *layer, Tensor x, Segment out)
 {
     for (int64_t first = 0; first < x.shape[0] && exec_ok(exec); first += exec->device->chunk_rows) {

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "runtime/error.h"
-
 void patches_bind(Binder *binder, PatchEmbedding *embedding, const PatchShape *shape, int width, const char *projection,
                   const char *positions)
 {

@@ -13,7 +13,7 @@ enum { MAX_PATCH = 64, MAX_SIDE = 4096, MAX_PATCHES = 1 << 14, PIL_BILINEAR = 2,
 typedef struct {
     Vector probe;
     Weight qkv, out, up, down;
-    LayerNorm norm;
+    Affine norm;
     WeightGroup group;
 } Pool;
 
@@ -28,7 +28,7 @@ struct Siglip {
 
     PatchEmbedding embedding;
     VitLayer *layers;
-    LayerNorm norm;
+    Affine norm;
     WeightGroup norm_group;
     Pool pool;
 };
@@ -90,7 +90,7 @@ static void bind_pool(Binder *binder, Pool *pool, const VitShape *shape)
     bind_filter(binder, &pool->qkv, "head.attention.in_proj", "_weight", SHAPE(3 * width, width));
     bind_vector(binder, &pool->qkv.bias, "head.attention.in_proj_bias", 3 * width);
     bind_linear(binder, &pool->out, "head.attention.out_proj", width, width, TRUE);
-    bind_layer_norm(binder, &pool->norm, "head.layernorm", width);
+    bind_affine(binder, &pool->norm, "head.layernorm", width);
     bind_linear(binder, &pool->up, "head.mlp.fc1", shape->mlp_width, width, TRUE);
     bind_linear(binder, &pool->down, "head.mlp.fc2", width, shape->mlp_width, TRUE);
 }
@@ -110,7 +110,7 @@ static gboolean bind_weights(Siglip *siglip, GError **error)
     patches_bind(&binder, &siglip->embedding, &siglip->patch, siglip->shape.width, "embeddings.patch_embedding",
                  "embeddings.position_embedding");
     binder.group = &siglip->norm_group;
-    bind_layer_norm(&binder, &siglip->norm, "post_layernorm", siglip->shape.width);
+    bind_affine(&binder, &siglip->norm, "post_layernorm", siglip->shape.width);
     if (siglip->has_pool)
         bind_pool(&binder, &siglip->pool, &siglip->shape);
     else

@@ -7,7 +7,7 @@ static void bind_merger(Binder *binder, Merger *merger, const VisionConfig *conf
 {
     int64_t width = (int64_t)MERGED * config->layer.width;
     binder->group = &merger->group;
-    bind_layer_norm(binder, &merger->norm, "norm", norm_width);
+    bind_affine(binder, &merger->norm, "norm", norm_width);
     bind_linear(binder, &merger->up, "linear_fc1", width, width, TRUE);
     bind_linear(binder, &merger->down, "linear_fc2", config->out_width, width, TRUE);
 }

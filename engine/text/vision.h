@@ -6,7 +6,7 @@
 
 /* Joins each square of patches into one token. */
 typedef struct {
-    LayerNorm norm;
+    Affine norm;
     Weight up, down;
     WeightGroup group;
 } Merger;

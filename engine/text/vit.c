@@ -62,24 +62,11 @@ void vit_shape_read(VitShape *shape, Config *config, const char *heads_key)
                    "\"gelu\" or \"gelu_pytorch_tanh\"");
 }
 
-void bind_layer_norm(Binder *binder, LayerNorm *norm, const char *name, int64_t width)
-{
-    binder_vector(binder, &norm->weight, name, ".weight", width);
-    binder_vector(binder, &norm->bias, name, ".bias", width);
-}
-
-Tensor layer_normalized(Exec *exec, const LayerNorm *norm, float epsilon, Tensor x)
-{
-    Tensor out = exec_activations(exec, x.rank, x.shape);
-    RUN(exec, norm, x, out, norm->weight, epsilon, .kind = NORM_LAYER, .bias = norm->bias);
-    return out;
-}
-
 void vit_bind(Binder *binder, VitLayer *layer, const VitShape *shape, const VitNames *names)
 {
     int64_t width = shape->width;
     binder->group = &layer->group;
-    bind_layer_norm(binder, &layer->attention_norm, names->attention_norm, width);
+    bind_affine(binder, &layer->attention_norm, names->attention_norm, width);
     if (names->qkv) {
         bind_linear(binder, &layer->qkv, names->qkv, 3 * width, width, TRUE);
     } else {
@@ -88,24 +75,13 @@ void vit_bind(Binder *binder, VitLayer *layer, const VitShape *shape, const VitN
         bind_linear(binder, &layer->value, names->value, width, width, TRUE);
     }
     bind_linear(binder, &layer->out, names->out, width, width, TRUE);
-    bind_layer_norm(binder, &layer->mlp_norm, names->mlp_norm, width);
+    bind_affine(binder, &layer->mlp_norm, names->mlp_norm, width);
     bind_linear(binder, &layer->up, names->up, shape->mlp_width, width, TRUE);
     bind_linear(binder, &layer->down, names->down, width, shape->mlp_width, TRUE);
     if (names->attention_scale) {
         bind_vector(binder, &layer->attention_scale, names->attention_scale, width);
         bind_vector(binder, &layer->mlp_scale, names->mlp_scale, width);
     }
-}
-
-/* x += scale * weight(in) */
-static void add_branch(Exec *exec, const Weight *weight, Vector scale, Tensor in, Tensor x)
-{
-    RowVectors gate = {0};
-    if (scale.length) {
-        gate.table = exec_tensor(exec, TYPE_F32, SHAPE(1, scale.length));
-        RUN(exec, vector, scale, gate.table);
-    }
-    RUN(exec, linear, in, {{weight, x, x, gate}}, exec->quantize);
 }
 
 static void add_attention(Exec *exec, const VitShape *shape, const VitLayer *layer, Tensor x, int64_t images,
@@ -131,7 +107,7 @@ static void add_attention(Exec *exec, const VitShape *shape, const VitLayer *lay
             tensor_split(tensor_slice(in, 0, first, tokens), shape->heads),
             .segments = {{tensor_split(tensor_slice(key, 0, first, seen), shape->heads),
                           tensor_split(tensor_slice(value, 0, first, seen), shape->heads)}});
-    add_branch(exec, &layer->out, layer->attention_scale, in, x);
+    add_scaled_branch(exec, &layer->out, layer->attention_scale, in, x);
     exec_release(exec, mark);
 }
 
@@ -142,7 +118,7 @@ static void add_mlp(Exec *exec, const VitShape *shape, const VitLayer *layer, Te
     RUN(exec, linear, layer_normalized(exec, &layer->mlp_norm, shape->epsilon, x), {{&layer->up, .out = hidden}},
         exec->quantize);
     RUN(exec, activate, .in = hidden, .out = hidden, shape->activation);
-    add_branch(exec, &layer->down, layer->mlp_scale, hidden, x);
+    add_scaled_branch(exec, &layer->down, layer->mlp_scale, hidden, x);
     exec_release(exec, mark);
 }
 
@@ -151,7 +127,7 @@ void vit_apply(Exec *exec, const VitShape *shape, const VitLayer *layer, Tensor 
 {
     add_attention(exec, shape, layer, x, images, seen, rope);
     for (int64_t first = 0; first < x.shape[0] && exec_ok(exec); first += exec->device->chunk_rows)
-        add_mlp(exec, shape, layer, tensor_slice(x, 0, first, MIN(exec->device->chunk_rows, x.shape[0] - first)));
+        add_mlp(exec, shape, layer, chunk_of(exec, x, first));
 }
 
 void vit_update(Exec *exec, const VitShape *shape, VitLayer *layer, Tensor x, int64_t images, Rope rope,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checkpoint/config.h"
+#include "runtime/layers.h"
 #include "text/rope.h"
 
 typedef struct {
@@ -19,11 +20,7 @@ typedef struct {
 extern const VitNames vit_names_siglip, vit_names_qwen, vit_names_dinov2, vit_names_dinov2_transformers;
 
 typedef struct {
-    Vector weight, bias;
-} LayerNorm;
-
-typedef struct {
-    LayerNorm attention_norm, mlp_norm;
+    Affine attention_norm, mlp_norm;
     Weight qkv, query, key, value, out, up, down;
     Vector attention_scale, mlp_scale;
     WeightGroup group;
@@ -31,11 +28,6 @@ typedef struct {
 
 /* Reads "hidden_size", "intermediate_size", "hidden_act" and the key of the heads. `shape` holds the fallbacks. */
 void vit_shape_read(VitShape *shape, Config *config, const char *heads_key);
-
-/* `name` is the layer's, without ".weight". */
-void bind_layer_norm(Binder *binder, LayerNorm *norm, const char *name, int64_t width);
-/* Returns a new tensor. */
-Tensor layer_normalized(Exec *exec, const LayerNorm *norm, float epsilon, Tensor x);
 
 /* Binds within the binder's scope, and leaves the binder on the layer's group, which the caller clears in the end. */
 void vit_bind(Binder *binder, VitLayer *layer, const VitShape *shape, const VitNames *names);

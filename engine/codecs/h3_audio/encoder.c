@@ -1,6 +1,7 @@
 /* The convolutions take the sound in pieces, with margins that absorb the error from the cut ends. A causal attention
  * layer then narrows all the tokens of a channel to the latents. */
 #include "codecs/h3_audio/vae.h"
+#include "runtime/layers.h"
 
 enum { UNITS = 3, TAPS = 7, LAST_TAPS = 3, PIECE_TOKENS = 128 };
 
@@ -16,11 +17,7 @@ typedef struct {
 } Stage;
 
 typedef struct {
-    Vector weight, bias;
-} Norm;
-
-typedef struct {
-    Norm attention_norm, skip_norm, mlp_norms[2];
+    Affine attention_norm, skip_norm, mlp_norms[2];
     Weight qkv, out, skip, gate, up, down, mean;
     Vector qkv_biases[3];
     WeightGroup group;
@@ -55,12 +52,6 @@ static int bind_level(Binder *binder, Stage *stage, int index, int width)
     return reach;
 }
 
-static void bind_norm(Binder *binder, Norm *norm, const char *name, int64_t width)
-{
-    binder_vector(binder, &norm->weight, name, ".weight", width);
-    binder_vector(binder, &norm->bias, name, ".bias", width);
-}
-
 static void bind_head(Binder *binder, Head *head, int64_t width, int64_t channels)
 {
     static const char *const biases[] = {"attn.q_bias", "attn.zero_k_bias", "attn.v_bias"};
@@ -69,15 +60,15 @@ static void bind_head(Binder *binder, Head *head, int64_t width, int64_t channel
     binder->group = &head->group;
     bind_conv(binder, &head->mean, "mean_proj", SHAPE(channels, channels, 1));
     binder_scope(binder, "pre_block.");
-    bind_norm(binder, &head->attention_norm, "norm1", width);
+    bind_affine(binder, &head->attention_norm, "norm1", width);
     bind_linear(binder, &head->qkv, "attn.qkv", 3 * width, width, FALSE);
     for (int i = 0; i < 3; i++)
         bind_vector(binder, &head->qkv_biases[i], biases[i], width);
     bind_linear(binder, &head->out, "attn.proj", channels, channels, TRUE);
-    bind_norm(binder, &head->skip_norm, "norm3", width);
+    bind_affine(binder, &head->skip_norm, "norm3", width);
     bind_linear(binder, &head->skip, "proj", channels, width, TRUE);
-    bind_norm(binder, &head->mlp_norms[0], "norm2", channels);
-    bind_norm(binder, &head->mlp_norms[1], "mlp.norm", channels);
+    bind_affine(binder, &head->mlp_norms[0], "norm2", channels);
+    bind_affine(binder, &head->mlp_norms[1], "mlp.norm", channels);
     bind_linear(binder, &head->gate, "mlp.w0", 2 * channels, channels, TRUE);
     bind_linear(binder, &head->up, "mlp.w1", 2 * channels, channels, TRUE);
     bind_linear(binder, &head->down, "mlp.w2", channels, 2 * channels, TRUE);
@@ -171,13 +162,6 @@ static void convolve(Exec *exec, H3AudioEncoder *encoder, Sound sound, Tensor fe
     }
 }
 
-static Tensor normalized(Exec *exec, const Norm *norm, Tensor x)
-{
-    Tensor out = signal_new(exec, x.shape[0], x.shape[1]);
-    RUN(exec, norm, x, out, norm->weight, EPSILON, .bias = norm->bias, .kind = NORM_LAYER);
-    return out;
-}
-
 /* out[rows, width] = the mean of in[rows, count, width] */
 static void average(Exec *exec, Tensor in, Tensor out)
 {
@@ -191,7 +175,8 @@ static void average(Exec *exec, Tensor in, Tensor out)
 static Tensor attend(Exec *exec, const Head *head, int heads, Tensor x)
 {
     int64_t tokens = x.shape[0], width = x.shape[1], channels = head->out.rows;
-    Tensor normed = normalized(exec, &head->attention_norm, x), qkv = signal_new(exec, tokens, 3 * width), parts[3];
+    Tensor normed = layer_normalized(exec, &head->attention_norm, EPSILON, x),
+           qkv = signal_new(exec, tokens, 3 * width), parts[3];
     Tensor bias = signal_new(exec, 1, 3 * width);
     for (int i = 0; i < 3; i++) {
         RUN(exec, vector, head->qkv_biases[i], tensor_slice(bias, 1, i * width, width));
@@ -213,9 +198,11 @@ static void narrow(Exec *exec, Head *head, int heads, Tensor features, Tensor ou
     Tensor gate = signal_new(exec, tokens, 2 * channels), up = signal_new(exec, tokens, 2 * channels);
     exec_use_weights(exec, &head->group);
     Tensor attended = attend(exec, head, heads, features);
-    RUN(exec, linear, normalized(exec, &head->skip_norm, features), .projections = {{&head->skip, .out = x}});
+    RUN(exec, linear, layer_normalized(exec, &head->skip_norm, EPSILON, features),
+        .projections = {{&head->skip, .out = x}});
     RUN(exec, linear, attended, .projections = {{&head->out, x, .residual = x}});
-    Tensor normed = normalized(exec, &head->mlp_norms[1], normalized(exec, &head->mlp_norms[0], x));
+    Tensor normed =
+        layer_normalized(exec, &head->mlp_norms[1], EPSILON, layer_normalized(exec, &head->mlp_norms[0], EPSILON, x));
     RUN(exec, linear, normed, .projections = {{&head->gate, .out = gate}, {&head->up, .out = up}});
     RUN(exec, activate, gate, up, gate, ACTIVATION_GELU_TANH);
     RUN(exec, linear, gate, .projections = {{&head->down, x, .residual = x}});

@@ -6,7 +6,7 @@ enum { TAPS = 3 };
 
 /* A causal convolution, after a group norm and SiLU if it has weights for that. */
 typedef struct {
-    Vector norm_weight, norm_bias;
+    Affine norm;
     Weight weight;
     int space_stride, time_stride;
 } Conv;
@@ -34,10 +34,8 @@ struct H3VideoEncoder {
 static void bind_causal(Binder *binder, Conv *conv, const char *norm, const char *name, int64_t outputs, int64_t inputs)
 {
     conv->space_stride = conv->time_stride = 1;
-    if (norm) {
-        binder_vector(binder, &conv->norm_weight, norm, ".weight", inputs);
-        binder_vector(binder, &conv->norm_bias, norm, ".bias", inputs);
-    }
+    if (norm)
+        bind_affine(binder, &conv->norm, norm, inputs);
     bind_conv(binder, &conv->weight, name, SHAPE(outputs, inputs, TAPS, TAPS, TAPS));
 }
 
@@ -144,11 +142,11 @@ static void push_frame(Exec *exec, const H3VideoConfig *config, const Conv *conv
                        Tensor out, gboolean adds)
 {
     guint64 mark = exec_mark(exec);
-    if (conv->norm_weight.length) {
+    if (conv->norm.weight.length) {
         Tensor normed = exec_tensor(exec, TYPE_F32, in.rank, in.shape);
         const int64_t shape[] = {1, in.shape[0] * in.shape[1], in.shape[2]};
         RUN(exec, group_norm, tensor_reshape(in, 3, shape), tensor_reshape(normed, 3, shape), config->groups,
-            conv->norm_weight, conv->norm_bias, config->group_epsilon, ACTIVATION_SILU);
+            conv->norm.weight, conv->norm.bias, config->group_epsilon, ACTIVATION_SILU);
         in = normed;
     }
     pad_by_reflection(exec, tensor_at(window, t % TAPS), in);
@@ -182,7 +180,7 @@ static Tensor run_block(Exec *exec, const H3VideoConfig *config, Block *block, T
     Tensor window1 = new_window(exec, &block->conv1, in), window2 = new_window(exec, &block->conv2, out);
     exec_use_weights(exec, &block->group);
     if (block->shortcut.rows)
-        RUN(exec, linear, h3_as_rows(in), .projections = {{&block->shortcut, .out = h3_as_rows(out)}});
+        RUN(exec, linear, as_rows(in), .projections = {{&block->shortcut, .out = as_rows(out)}});
     for (int64_t t = 0; t < in.shape[0] && exec_ok(exec); t++) {
         push_frame(exec, config, &block->conv1, window1, t, tensor_at(in, t), hidden, FALSE);
         push_frame(exec, config, &block->conv2, window2, t, tensor_at(hidden, 0), out, TRUE);
@@ -210,7 +208,7 @@ void h3_video_convolve(Exec *exec, H3VideoEncoder *encoder, Tensor pictures, Ten
     }
     exec_use_weights(exec, &encoder->tail_group);
     x = run_conv(exec, config, &encoder->conv_out, x);
-    RUN(exec, linear, h3_as_rows(x), .projections = {{&encoder->quantize, .out = h3_as_rows(moments)}});
+    RUN(exec, linear, as_rows(x), .projections = {{&encoder->quantize, .out = as_rows(moments)}});
     exec_leave_weights(exec, &encoder->tail_group, WEIGHTS_NEEDED_AGAIN);
     exec_release(exec, mark);
 }

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "codecs/h3_video/convolutions.h"
-#include "runtime/error.h"
 
 static void load_picture(Exec *exec, const guint8 *pixels, Tensor picture)
 {
@@ -55,11 +54,7 @@ static void sample(Exec *exec, Tensor moments, Tensor latents)
         values[i] = round_as_f16(*mean + expf(CLAMP(mean[channels], -30, 20) / 2) * values[i]);
     }
     exec_read_done(exec, moments);
-    float *out = exec_write(exec, latents);
-    if (out) {
-        memcpy(out, values, count * sizeof(float));
-        exec_write_done(exec, latents);
-    }
+    exec_upload(exec, latents, values);
 }
 
 void h3_video_encode(Exec *exec, H3VideoVae *vae, PixelsFunc pull, void *data, Tensor latents)
@@ -71,13 +66,13 @@ void h3_video_encode(Exec *exec, H3VideoVae *vae, PixelsFunc pull, void *data, T
         Tensor pictures =
             exec_tensor(exec, TYPE_F32, SHAPE(count, shape[1] * H3_SPACE_FACTOR, shape[2] * H3_SPACE_FACTOR, 3));
         Tensor moments = exec_tensor(exec, TYPE_F32, SHAPE(frames, shape[1], shape[2], 2 * shape[3]));
-        Tensor rows = h3_as_rows(tensor_slice(latents, 0, first, frames));
+        Tensor rows = as_rows(tensor_slice(latents, 0, first, frames));
         for (int i = 0; i < count && exec_running(exec); i++)
             load_picture(exec, pull(exec, (int)(first / H3_CHUNK_LATENTS) * H3_CHUNK_PICTURES + i, data),
                          tensor_at(pictures, i));
         encode_tiles(exec, vae, pictures, moments);
         exec_require_finite(exec, moments, "The video encoder");
-        sample(exec, h3_as_rows(moments), rows);
+        sample(exec, as_rows(moments), rows);
         statistics_normalize(exec, &vae->config.statistics, rows, rows);
         exec_release(exec, mark);
     }

@@ -15,7 +15,8 @@ struct H3VideoDecoder {
     const H3VideoConfig *config;
     int64_t width, registers;
     Weight unquantize, embed, project;
-    Vector register_values, norm_weight, norm_bias;
+    Vector register_values;
+    Affine norm;
     WeightGroup head_group, tail_group;
     int layer_count;
     Layer layers[];
@@ -75,8 +76,7 @@ H3VideoDecoder *h3_video_decoder_new(Binder *binder, const H3VideoConfig *config
         binder_attach(binder, stored, &registers->data);
 
     binder->group = &decoder->tail_group;
-    bind_vector(binder, &decoder->norm_weight, "norm_out.weight", width);
-    bind_vector(binder, &decoder->norm_bias, "norm_out.bias", width);
+    bind_affine(binder, &decoder->norm, "norm_out", width);
     bind_linear(binder, &decoder->project, "proj_out", H3_PATCH_VALUES, width, TRUE);
     for (int i = 0; i < layers; i++) {
         binder_scope(binder, "decoder.transformer_blocks.%d.", i);
@@ -132,14 +132,6 @@ static void embed(Exec *exec, H3VideoDecoder *decoder, Tensor latents, Tensor x)
     exec_release(exec, mark);
 }
 
-/* x += scale * weight(in) */
-static void add_branch(Exec *exec, const Weight *weight, Vector scale, Tensor in, Tensor x)
-{
-    Tensor gate = exec_tensor(exec, TYPE_F32, SHAPE(1, scale.length));
-    RUN(exec, vector, scale, gate);
-    RUN(exec, linear, in, {{weight, x, x, .gate.table = gate}}, exec->quantize);
-}
-
 static void attend(Exec *exec, const H3VideoConfig *config, const Layer *layer, Angles angles, Tensor x)
 {
     guint64 mark = exec_mark(exec);
@@ -160,7 +152,7 @@ static void attend(Exec *exec, const H3VideoConfig *config, const Layer *layer, 
         RUN(exec, rope, parts[i], parts[i], .epsilon = config->epsilon, .cos = angles.cos, .sin = angles.sin,
             .normalize = true);
     RUN(exec, attention, parts[0], tensor_split(normed, heads), .segments = {{parts[1], parts[2]}});
-    add_branch(exec, &layer->out, layer->attention_scale, normed, x);
+    add_scaled_branch(exec, &layer->out, layer->attention_scale, normed, x);
     exec_release(exec, mark);
 }
 
@@ -174,7 +166,7 @@ static void feed_forward(Exec *exec, const H3VideoConfig *config, const Layer *l
     RUN(exec, norm, x, normed, layer->mlp_norm, .epsilon = config->epsilon);
     RUN(exec, linear, normed, {{&layer->up, .out = both}}, exec->quantize);
     RUN(exec, activate, config->official ? first : second, config->official ? second : first, hidden, ACTIVATION_SILU);
-    add_branch(exec, &layer->down, layer->mlp_scale, hidden, x);
+    add_scaled_branch(exec, &layer->down, layer->mlp_scale, hidden, x);
     exec_release(exec, mark);
 }
 
@@ -190,7 +182,7 @@ Tensor h3_video_transform(Exec *exec, H3VideoDecoder *decoder, Tensor latents, i
     angles.sin = exec_tensor(exec, TYPE_F32, 2, angles.cos.shape);
     fill_angles(exec, config, angles.cos, sides, cos);
     fill_angles(exec, config, angles.sin, sides, sin);
-    embed(exec, decoder, h3_as_rows(latents), x);
+    embed(exec, decoder, as_rows(latents), x);
     for (Layer *layer = decoder->layers; layer < decoder->layers + decoder->layer_count && exec_ok(exec); layer++) {
         exec_use_weights(exec, &layer->group);
         for (int64_t i = 0; i < tiles; i++) {
@@ -208,8 +200,8 @@ void h3_video_patches(Exec *exec, H3VideoDecoder *decoder, Tensor tokens, Tensor
     guint64 mark = exec_mark(exec);
     Tensor normed = exec_activations(exec, SHAPE(patches.shape[0], decoder->width));
     exec_use_weights(exec, &decoder->tail_group);
-    RUN(exec, norm, tensor_slice(tokens, 0, 0, patches.shape[0]), normed, decoder->norm_weight,
-        decoder->config->epsilon, .bias = decoder->norm_bias, .kind = NORM_LAYER);
+    RUN(exec, norm, tensor_slice(tokens, 0, 0, patches.shape[0]), normed, decoder->norm.weight,
+        decoder->config->epsilon, .bias = decoder->norm.bias, .kind = NORM_LAYER);
     RUN(exec, linear, normed, {{&decoder->project, .out = patches}}, exec->quantize);
     exec_leave_weights(exec, &decoder->tail_group, WEIGHTS_NEEDED_AGAIN);
     exec_release(exec, mark);

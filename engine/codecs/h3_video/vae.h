@@ -4,6 +4,7 @@
 #include "codecs/h3_video/h3_video.h"
 #include "codecs/h3_video/tiles.h"
 #include "codecs/statistics.h"
+#include "runtime/layers.h"
 
 enum { H3_TIME_FACTOR = 4, H3_MAX_LEVELS = 8, H3_MAX_BLOCKS = 4, H3_MAX_WIDTH = 1 << 16 };
 
@@ -43,11 +44,4 @@ void h3_video_decoder_free(H3VideoDecoder *decoder);
 static inline Tiling h3_tiling(const H3VideoConfig *config, int64_t length)
 {
     return tiling_of(length, config->tile_size, config->tile_overlap);
-}
-
-/* Of a dense tensor. */
-static inline Tensor h3_as_rows(Tensor tensor)
-{
-    int64_t width = tensor.shape[tensor.rank - 1];
-    return tensor_reshape(tensor, SHAPE(tensor_count(tensor) / width, width));
 }

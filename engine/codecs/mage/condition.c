@@ -69,7 +69,7 @@ static Tensor whole_window(Exec *exec, Tensor part)
     if (height < WINDOW)
         exec_copy(exec, tensor_slice(window, 0, height, WINDOW - height),
                   tensor_every(upper, 0, height - 1, 0, WINDOW - height));
-    return tensor_split(map_rows(window), 1);
+    return tensor_split(as_rows(window), 1);
 }
 
 /* The result replaces the queries. */
@@ -80,7 +80,7 @@ static void attend(Exec *exec, Tensor queries, Tensor keys, Tensor values)
     Segment segment = {.keys = whole_window(exec, keys)};
     segment.values = whole_window(exec, values);
     exec_copy(exec, in, queries);
-    RUN(exec, attention, tensor_split(map_rows(in), 1), tensor_split(map_rows(out), 1), .segments = {segment});
+    RUN(exec, attention, tensor_split(as_rows(in), 1), tensor_split(as_rows(out), 1), .segments = {segment});
     exec_copy(exec, queries, out);
     exec_release(exec, mark);
 }
@@ -91,14 +91,14 @@ static void add_attention(Exec *exec, const WindowAttention *attention, Tensor m
     Tensor in = map_new(exec, map, map.shape[2]), queries = map_new(exec, map, map.shape[2]);
     Tensor keys = map_new(exec, map, map.shape[2]), values = map_new(exec, map, map.shape[2]);
     normalize(exec, &attention->norm, map, in, ACTIVATION_NONE);
-    RUN(exec, linear, map_rows(in),
-        .projections = {{&attention->query, .out = map_rows(queries)},
-                        {&attention->key, .out = map_rows(keys)},
-                        {&attention->value, .out = map_rows(values)}});
+    RUN(exec, linear, as_rows(in),
+        .projections = {{&attention->query, .out = as_rows(queries)},
+                        {&attention->key, .out = as_rows(keys)},
+                        {&attention->value, .out = as_rows(values)}});
     for (int64_t top = 0; top < map.shape[0] && exec_ok(exec); top += WINDOW)
         for (int64_t left = 0; left < map.shape[1]; left += WINDOW)
             attend(exec, window_of(queries, top, left), window_of(keys, top, left), window_of(values, top, left));
-    RUN(exec, linear, map_rows(queries), .projections = {{&attention->out, map_rows(map), .residual = map_rows(map)}});
+    RUN(exec, linear, as_rows(queries), .projections = {{&attention->out, as_rows(map), .residual = as_rows(map)}});
     exec_release(exec, mark);
 }
 

@@ -41,10 +41,10 @@ static void embed(Exec *exec, const MageDecoder *decoder, Tensor condition, Tens
 {
     guint64 mark = exec_mark(exec);
     int64_t width = trunk.shape[2], zeros = decoder->embed.columns - width;
-    Tensor both = map_rows(map_new(exec, trunk, zeros + width));
+    Tensor both = as_rows(map_new(exec, trunk, zeros + width));
     RUN(exec, combine, .out = tensor_slice(both, 1, 0, zeros));
-    exec_copy(exec, tensor_slice(both, 1, zeros, width), map_rows(condition));
-    RUN(exec, linear, both, .projections = {{&decoder->embed, .out = map_rows(trunk)}});
+    exec_copy(exec, tensor_slice(both, 1, zeros, width), as_rows(condition));
+    RUN(exec, linear, both, .projections = {{&decoder->embed, .out = as_rows(trunk)}});
     exec_release(exec, mark);
 }
 

@@ -60,7 +60,7 @@ static void embed_picture(Exec *exec, const MageEncoder *encoder, const guint8 *
     }
     Tensor in = exec_activations(exec, patches.rank, patches.shape);
     exec_copy(exec, in, patches);
-    RUN(exec, linear, in, .projections = {{&encoder->embed, .out = map_rows(map)}});
+    RUN(exec, linear, in, .projections = {{&encoder->embed, .out = as_rows(map)}});
     exec_release(exec, mark);
 }
 
@@ -69,12 +69,12 @@ static void fuse(Exec *exec, const MageEncoder *encoder, Tensor head, Tensor tru
 {
     guint64 mark = exec_mark(exec);
     int64_t width = trunk.shape[2];
-    Tensor both = map_rows(map_new(exec, trunk, 2 * width));
-    Tensor zeros = map_rows(map_new(exec, trunk, encoder->latent_in.columns));
+    Tensor both = as_rows(map_new(exec, trunk, 2 * width));
+    Tensor zeros = as_rows(map_new(exec, trunk, encoder->latent_in.columns));
     RUN(exec, combine, .out = zeros);
-    RUN(exec, linear, map_rows(head), .projections = {{&encoder->narrow, .out = tensor_slice(both, 1, 0, width)}});
+    RUN(exec, linear, as_rows(head), .projections = {{&encoder->narrow, .out = tensor_slice(both, 1, 0, width)}});
     RUN(exec, linear, zeros, .projections = {{&encoder->latent_in, .out = tensor_slice(both, 1, width, width)}});
-    RUN(exec, linear, both, .projections = {{&encoder->fuse, .out = map_rows(trunk)}});
+    RUN(exec, linear, both, .projections = {{&encoder->fuse, .out = as_rows(trunk)}});
     exec_release(exec, mark);
 }
 
@@ -105,7 +105,7 @@ void mage_encode(Exec *exec, MageEncoder *encoder, const guint8 *rgb, MagePoster
     guint64 mark = exec_mark(exec);
     int64_t channels = out.mean.shape[2];
     Tensor head = map_new(exec, out.mean, encoder->embed.rows), trunk = map_new(exec, out.mean, encoder->fuse.rows);
-    Tensor x = map_rows(trunk), moments = exec_tensor(exec, TYPE_F32, SHAPE(x.shape[0], 2 * channels));
+    Tensor x = as_rows(trunk), moments = exec_tensor(exec, TYPE_F32, SHAPE(x.shape[0], 2 * channels));
     exec_use_weights(exec, &encoder->group);
     embed_picture(exec, encoder, rgb, head);
     stack_update(exec, &encoder->head, head);
@@ -115,8 +115,8 @@ void mage_encode(Exec *exec, MageEncoder *encoder, const guint8 *rgb, MagePoster
     RUN(exec, linear, x, .projections = {{&encoder->out, .out = moments}});
     exec_leave_weights(exec, &encoder->group, future);
     exec_require_finite(exec, moments, "The VAE's encoder");
-    exec_copy(exec, map_rows(out.mean), tensor_slice(moments, 1, 0, channels));
-    exec_copy(exec, map_rows(out.deviation), tensor_slice(moments, 1, channels, channels));
+    exec_copy(exec, as_rows(out.mean), tensor_slice(moments, 1, 0, channels));
+    exec_copy(exec, as_rows(out.deviation), tensor_slice(moments, 1, channels, channels));
     deviation_from_log_variance(exec, out.deviation);
     exec_release(exec, mark);
 }

@@ -2,7 +2,7 @@
 
 #include "runtime/error.h"
 
-enum { TIME_FEATURES = 256, MAX_SIZE = 1 << 16, MAX_MODULES = 256 };
+enum { TIME_FEATURES = 256, MAX_SIZE = 1 << 16 };
 
 Binder mage_binder_start(const Checkpoint *checkpoint, const char *half, WeightGroup *group)
 {
@@ -30,34 +30,9 @@ int64_t mage_measure(Binder *binder, const char *name)
     return 1;
 }
 
-int mage_count(Binder *binder, const char *list)
-{
-    g_autofree char *start = g_strconcat(binder->scope, list, ".", NULL);
-    guint64 last = 0;
-    GHashTableIter iter;
-    gpointer name;
-    for (g_hash_table_iter_init(&iter, binder->layouts.checkpoint->tensors);
-         g_hash_table_iter_next(&iter, &name, NULL);) {
-        guint64 index = g_str_has_prefix(name, start) ? g_ascii_strtoull((char *)name + strlen(start), NULL, 10) : 0;
-        last = index < MAX_MODULES ? MAX(last, index) : last;
-    }
-    return (int)last + 1;
-}
-
-void bind_affine(Binder *binder, Affine *affine, const char *name, int64_t width)
-{
-    binder_vector(binder, &affine->weight, name, ".weight", width);
-    binder_vector(binder, &affine->bias, name, ".bias", width);
-}
-
 void bind_pointwise(Binder *binder, Weight *weight, const char *name, int64_t outputs, int64_t inputs)
 {
     bind_conv(binder, weight, name, SHAPE(outputs, inputs, 1, 1));
-}
-
-Tensor map_rows(Tensor map)
-{
-    return tensor_reshape(map, SHAPE(map.shape[0] * map.shape[1], map.shape[2]));
 }
 
 Tensor map_new(Exec *exec, Tensor like, int64_t channels)
@@ -97,7 +72,7 @@ void stack_bind(Binder *binder, MixingStack *stack, const char *list, int64_t wi
 {
     g_autofree char *scope = g_strdup(binder->scope);
     stack->timed = timed;
-    stack->count = mage_count(binder, list);
+    stack->count = count_modules(binder->layouts.checkpoint, binder->scope, list);
     stack->blocks = g_new0(MixingBlock, stack->count);
     if (timed) {
         bind_linear(binder, &stack->time_in, "t_embedder.mlp.0", width, TIME_FEATURES, TRUE);
@@ -118,7 +93,7 @@ void stack_clear(MixingStack *stack)
 /* The time is always 0, whose cosines are ones and whose sines are zeros. */
 static Tensor embed_time(Exec *exec, const MixingStack *stack, int64_t width)
 {
-    Tensor hidden = exec_tensor(exec, TYPE_F32, SHAPE(1, width)), out = exec_tensor(exec, TYPE_F32, SHAPE(1, width));
+    Tensor out = exec_tensor(exec, TYPE_F32, SHAPE(1, width));
     Tensor waves = exec_tensor(exec, TYPE_F32, SHAPE(1, TIME_FEATURES));
     float *values = exec_write(exec, waves);
     if (values) {
@@ -126,9 +101,7 @@ static Tensor embed_time(Exec *exec, const MixingStack *stack, int64_t width)
             values[i] = i < TIME_FEATURES / 2;
         exec_write_done(exec, waves);
     }
-    RUN(exec, linear, waves, .projections = {{&stack->time_in, .out = hidden}});
-    RUN(exec, activate, .in = hidden, .out = hidden, ACTIVATION_SILU);
-    RUN(exec, linear, hidden, .projections = {{&stack->time_out, .out = out}});
+    run_small_mlp(exec, &stack->time_in, ACTIVATION_SILU, &stack->time_out, waves, out);
     RUN(exec, activate, .in = out, .out = out, ACTIVATION_SILU);
     return out;
 }
@@ -163,9 +136,9 @@ static void block_update(Exec *exec, const MixingBlock *block, Tensor modulation
 {
     guint64 mark = exec_mark(exec);
     Tensor first = map_new(exec, map, map.shape[2]), second = map_new(exec, map, map.shape[2]);
-    Tensor x = map_rows(map), y = map_rows(first), hidden = map_rows(map_new(exec, map, block->up.rows));
+    Tensor x = as_rows(map), y = as_rows(first), hidden = as_rows(map_new(exec, map, block->up.rows));
     normalize(exec, block, modulation, 0, x, y);
-    RUN(exec, linear, y, .projections = {{&block->in, .out = map_rows(second)}});
+    RUN(exec, linear, y, .projections = {{&block->in, .out = as_rows(second)}});
     RUN(exec, depthwise, as_frame(second), as_frame(first), &block->depthwise, .taps = {3, 3}, .padding = {1, 1});
     RUN(exec, activate, .in = y, .out = y, ACTIVATION_GELU);
     weigh_channels(exec, block, y);

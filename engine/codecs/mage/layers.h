@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codecs/mage/vae.h"
+#include "runtime/layers.h"
 
 #define MAGE_EPSILON 1e-6f
 #define MAGE_ENCODER "student.dconv_encoder."
@@ -11,18 +12,9 @@
 Binder mage_binder_start(const Checkpoint *checkpoint, const char *half, WeightGroup *group);
 /* The first size of a tensor in the binder's scope; 1 after a fault. */
 int64_t mage_measure(Binder *binder, const char *name);
-/* How many modules are numbered from 0 under `list`, in the binder's scope. */
-int mage_count(Binder *binder, const char *list);
 
-typedef struct {
-    Vector weight, bias;
-} Affine;
-
-void bind_affine(Binder *binder, Affine *affine, const char *name, int64_t width);
 void bind_pointwise(Binder *binder, Weight *weight, const char *name, int64_t outputs, int64_t inputs);
 
-/* [height * width, channels] */
-Tensor map_rows(Tensor map);
 Tensor map_new(Exec *exec, Tensor like, int64_t channels);
 /* A 3 x 3 convolution. `residual` may be no tensor. */
 void map_convolve(Exec *exec, const Weight *weight, Tensor in, Tensor out, Tensor residual);

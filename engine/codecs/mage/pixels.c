@@ -15,7 +15,7 @@ void pixel_head_bind(Binder *binder, PixelHead *head, int64_t map_width)
     bind_linear(binder, &head->in, "dec_net.input_proj", width, width, TRUE);
     bind_vector(binder, &head->norm_out, "final_layer.norm.weight", width);
     bind_linear(binder, &head->out, "final_layer.linear", COLOURS, width, TRUE);
-    head->count = mage_count(binder, "dec_net.res_blocks");
+    head->count = count_modules(binder->layouts.checkpoint, binder->scope, "dec_net.res_blocks");
     head->blocks = g_new0(PixelBlock, head->count);
     for (int i = 0; i < head->count; i++) {
         PixelBlock *block = &head->blocks[i];
@@ -106,7 +106,7 @@ static void embed_pixels(Exec *exec, const PixelHead *head, Tensor inputs, Tenso
     Tensor embedded = exec_activations(exec, x.rank, x.shape);
     RUN(exec, linear, condition, .projections = {{&head->from_condition, .out = features}});
     exec_copy(exec, tensor_slice(inputs, 2, COLOURS, width), tensor_move_axis_last(tensor_split(features, width), 1));
-    RUN(exec, linear, map_rows(inputs), .projections = {{&head->embed, .out = embedded}});
+    RUN(exec, linear, as_rows(inputs), .projections = {{&head->embed, .out = embedded}});
     RUN(exec, linear, embedded, .projections = {{&head->in, .out = x}});
     exec_release(exec, mark);
 }
@@ -118,8 +118,8 @@ static void run_band(Exec *exec, const PixelHead *head, Tensor inputs, Tensor in
     guint64 mark = exec_mark(exec);
     int64_t rows = trunk.shape[0], columns = trunk.shape[1], patches = rows * columns, width = head->in.rows;
     Tensor x = exec_activations(exec, SHAPE(patches * PIXELS, width)), guide = exec_activations(exec, x.rank, x.shape);
-    embed_pixels(exec, head, tensor_slice(inputs, 0, 0, patches), map_rows(condition), x);
-    RUN(exec, linear, map_rows(trunk),
+    embed_pixels(exec, head, tensor_slice(inputs, 0, 0, patches), as_rows(condition), x);
+    RUN(exec, linear, as_rows(trunk),
         .projections = {{&head->from_trunk, .out = tensor_reshape(guide, SHAPE(patches, PIXELS * width))}});
     RUN(exec, activate, .in = guide, .out = guide, ACTIVATION_SILU);
     for (int i = 0; i < head->count; i++)

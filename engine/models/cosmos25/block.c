@@ -1,6 +1,8 @@
 /* Only the keys and values of self-attention must exist for all tokens at once. The rest goes by chunks of rows. */
 #include "models/cosmos25/block.h"
 
+#include "runtime/layers.h"
+
 #define EPSILON 1e-6f
 
 enum { SELF, CROSS, MLP };
@@ -99,11 +101,6 @@ static Segment segment_at(Tensor memory, int64_t index)
     return (Segment){tensor_at(memory, 2 * index), tensor_at(memory, 2 * index + 1)};
 }
 
-static Tensor join_heads(Tensor dense)
-{
-    return tensor_reshape(dense, SHAPE(dense.shape[0], dense.shape[1] * dense.shape[2]));
-}
-
 /* In place. Without tables, nothing is rotated. The image's norms have NVIDIA's epsilon in diffusers too. */
 static void finish_heads(Exec *exec, const Cosmos25Block *block, const Cosmos25Attention *attention, Tensor heads,
                          Vector weight, Rope rope)
@@ -165,7 +162,7 @@ static Tensor rows_of(const Chunk *chunk, Tensor all)
 
 static Rope rope_of(const Chunk *chunk)
 {
-    return (Rope){rows_of(chunk, chunk->pass->rope.cos), rows_of(chunk, chunk->pass->rope.sin)};
+    return rope_slice(chunk->pass->rope, chunk->first, chunk->rows.shape[0]);
 }
 
 static Tensor input_of(Exec *exec, const Chunk *chunk, int stage)
@@ -243,7 +240,7 @@ static void add_mlp(Exec *exec, const Chunk *chunk)
 static gboolean next_chunk(Exec *exec, Chunk *chunk, Tensor x)
 {
     chunk->first += chunk->rows.shape[0];
-    chunk->rows = tensor_slice(x, 0, chunk->first, MIN(exec->device->chunk_rows, x.shape[0] - chunk->first));
+    chunk->rows = chunk_of(exec, x, chunk->first);
     return chunk->rows.shape[0] > 0 && exec_ok(exec);
 }
 

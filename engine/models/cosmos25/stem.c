@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "runtime/layers.h"
+
 void cosmos25_stem_bind(Binder *binder, Cosmos25Stem *stem, const Cosmos25Config *config, const char *patch_name)
 {
     const Cosmos25Names *names = config->names;
@@ -75,20 +77,16 @@ static void write_waves(Exec *exec, const Cosmos25Pass *pass, Cosmos25Times time
 
 void cosmos25_stem_embed_time(Exec *exec, Cosmos25Stem *stem, const Cosmos25Pass *pass, Cosmos25Times times)
 {
-    guint64 mark = exec_mark(exec);
-    Tensor time = pass->time, hidden = exec_tensor(exec, TYPE_F32, time.rank, time.shape);
+    Tensor time = pass->time;
     write_waves(exec, pass, times);
     exec_use_weights(exec, &stem->time_group);
-    RUN(exec, linear, time, .projections = {{&stem->time_in, .out = hidden}});
-    RUN(exec, activate, .in = hidden, .out = hidden, ACTIVATION_SILU);
-    RUN(exec, linear, hidden, .projections = {{&stem->time_out, .out = pass->offset}});
+    run_small_mlp(exec, &stem->time_in, ACTIVATION_SILU, &stem->time_out, time, pass->offset);
     if (pass->action_time.rank) {
         RUN(exec, combine, time, {{1, time}, {1, pass->action_time}});
         RUN(exec, combine, pass->offset, {{1, pass->offset}, {1, pass->action_offset}});
     }
     RUN(exec, norm, time, time, stem->time_norm, 1e-6f, .activation = ACTIVATION_SILU);
     exec_leave_weights(exec, &stem->time_group, WEIGHTS_NEEDED_AGAIN);
-    exec_release(exec, mark);
 }
 
 void cosmos25_stem_embed_latents(Exec *exec, Cosmos25Stem *stem, const Cosmos25Pass *pass, Tensor latents, Tensor x)

@@ -1,5 +1,7 @@
 #include "models/cosmos25/transformer.h"
 
+#include "runtime/layers.h"
+
 Binder cosmos25_binder_start(const Cosmos25Config *config, const Checkpoint *checkpoint, const LayoutOverrides *layout)
 {
     Binder binder = binder_start(checkpoint);
@@ -73,14 +75,9 @@ void cosmos25_transformer_remember(Exec *exec, Cosmos25Transformer *t, const Cos
 static Tensor run_action_mlp(Exec *exec, const Cosmos25Mlp *mlp, const Cosmos25Pass *pass, Tensor actions)
 {
     Tensor out = exec_tensor(exec, TYPE_F32, SHAPE(pass->frames, mlp->out.rows));
-    guint64 mark = exec_mark(exec);
-    Tensor hidden = exec_tensor(exec, TYPE_F32, SHAPE(actions.shape[0], mlp->in.rows));
     RUN(exec, combine, .out = out);
-    RUN(exec, linear, actions, .projections = {{&mlp->in, .out = hidden}});
-    RUN(exec, activate, .in = hidden, .out = hidden, ACTIVATION_GELU_TANH);
-    RUN(exec, linear, hidden,
-        .projections = {{&mlp->out, .out = tensor_slice(out, 0, pass->clean_frames, actions.shape[0])}});
-    exec_release(exec, mark);
+    run_small_mlp(exec, &mlp->in, ACTIVATION_GELU_TANH, &mlp->out, actions,
+                  tensor_slice(out, 0, pass->clean_frames, actions.shape[0]));
     return out;
 }
 

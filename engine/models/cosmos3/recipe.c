@@ -3,6 +3,7 @@
 
 #include "codecs/wan_window.h"
 #include "models/cosmos3/feed.h"
+#include "runtime/layers.h"
 #include "runtime/output.h"
 
 static Tensor new_latents(Exec *exec, const Clip *clip, const VideoShape *video, int64_t frames)
@@ -140,8 +141,7 @@ static void decode_sound(Exec *exec, const Clip *clip, const Window *window, Ten
                                 window->frames);
     span.fade_in = window->repeated > 0;
     span.fade_out = !window->last || exec->request->chain;
-    oobleck_decode(exec, clip->sound.decoder, tensor_reshape(latents, SHAPE(latents.shape[0], latents.shape[3])),
-                   output_sound, &span);
+    oobleck_decode(exec, clip->sound.decoder, as_rows(latents), output_sound, &span);
     output_sound_finish(exec, &span);
 }
 

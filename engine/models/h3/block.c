@@ -1,5 +1,7 @@
 #include "models/h3/block.h"
 
+#include "runtime/layers.h"
+
 enum { QUERIES, KEYS, VALUES };
 enum { ATTENTION_HALF = 0, MLP_HALF = H3_HALF_VECTORS };
 
@@ -22,13 +24,6 @@ void h3_block_bind(Binder *binder, H3Block *block, const H3Config *config)
     bind_linear(binder, &block->mlp_in, names->mlp_in, 2 * (int64_t)config->mlp_width, width, FALSE);
     bind_linear(binder, &block->mlp_out, names->mlp_out, width, config->mlp_width, FALSE);
     binder_skip(binder, "attn.to_gate_compress"); /* only sparse attention has a use for it */
-}
-
-/* Only queries, keys and values exist for all rows at once. The rest goes by chunks, which bounds the memory. */
-static Tensor chunk_of(const Exec *exec, Tensor tensor, int64_t first)
-{
-    return tensor.rank ? tensor_slice(tensor, 0, first, MIN(exec->device->chunk_rows, tensor.shape[0] - first))
-                       : tensor;
 }
 
 static H3Pass chunk_pass(const Exec *exec, H3Pass pass, int64_t first)
@@ -106,6 +101,7 @@ static void add_mlp(Exec *exec, const H3Block *block, const H3Pass *pass, Tensor
     exec_release(exec, mark);
 }
 
+/* Only queries, keys and values exist for all rows at once. The rest goes by chunks, which bounds the memory. */
 void h3_block_run(Exec *exec, H3Block *block, const H3Pass *pass, Tensor x, WeightsFuture future)
 {
     int64_t rows = x.shape[0], step = exec->device->chunk_rows;

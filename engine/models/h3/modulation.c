@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "formats.h"
+#include "runtime/layers.h"
 
 enum { MODALITIES = 3, FINAL_VECTORS = 2 };
 
@@ -52,7 +53,6 @@ static void embed_times(Exec *exec, H3Modulator *modulator, const H3Schedule *sc
     int64_t rows = out.shape[0], half = modulator->config->time_features / 2;
     guint64 mark = exec_mark(exec);
     Tensor waves = exec_tensor(exec, TYPE_F32, SHAPE(rows, 2 * half));
-    Tensor hidden = exec_tensor(exec, TYPE_F32, SHAPE(rows, modulator->config->time_hidden));
     float *values = exec_write(exec, waves);
     if (values) {
         for (int64_t row = 0; row < rows; row++, values += 2 * half)
@@ -64,9 +64,7 @@ static void embed_times(Exec *exec, H3Modulator *modulator, const H3Schedule *sc
         exec_write_done(exec, waves);
     }
     exec_use_weights(exec, &modulator->time_group);
-    RUN(exec, linear, waves, .projections = {{&modulator->time_in, .out = hidden}});
-    RUN(exec, activate, .in = hidden, .out = hidden, ACTIVATION_SILU);
-    RUN(exec, linear, hidden, .projections = {{&modulator->time_out, .out = out}});
+    run_small_mlp(exec, &modulator->time_in, ACTIVATION_SILU, &modulator->time_out, waves, out);
     RUN(exec, activate, .in = out, .out = out, ACTIVATION_SILU);
     exec_leave_weights(exec, &modulator->time_group, WEIGHTS_FINISHED);
     exec_release(exec, mark);
@@ -95,17 +93,6 @@ static void look_up_times(Exec *exec, const StoredTensor *table, const H3Schedul
         }
     }
     exec_write_done(exec, out);
-}
-
-static Tensor upload_one(Exec *exec)
-{
-    Tensor one = exec_tensor(exec, TYPE_F32, SHAPE(1));
-    float *value = exec_write(exec, one);
-    if (value) {
-        *value = 1;
-        exec_write_done(exec, one);
-    }
-    return one;
 }
 
 /* From times[steps, classes, time_width] to out[steps, classes, vectors * width]. A block's projection gives the
@@ -139,7 +126,8 @@ static void project_all(Exec *exec, H3Modulator *modulator, const H3Modulation *
     const H3Config *config = modulator->config;
     WeightsFuture future = progress ? WEIGHTS_FINISHED : WEIGHTS_NEEDED_AGAIN;
     guint64 mark = exec_mark(exec);
-    Tensor one = upload_one(exec);
+    Tensor one = exec_tensor(exec, TYPE_F32, SHAPE(1));
+    exec_upload(exec, one, &(float){1});
     for (int i = 0; i < config->layers && exec_ok(exec); i++) {
         Tensor of_block = tensor_move_axis_last(tensor_slice(modulation->blocks, 1, i, 1), 1);
         of_block.rank--;

@@ -1,6 +1,7 @@
 #include "models/h3/transformer.h"
 
 #include "models/h3/lora_rules.h"
+#include "runtime/layers.h"
 
 struct H3Transformer {
     const H3Config *config;
@@ -115,16 +116,11 @@ static void move_patches(Exec *exec, Tensor latents, Tensor patches, Direction d
     }
 }
 
-static Tensor sound_rows(Tensor sound)
-{
-    return tensor_reshape(sound, SHAPE(sound.shape[0] * sound.shape[1], sound.shape[2]));
-}
-
 void h3_embed_latents(Exec *exec, H3Transformer *t, Tensor latents, Tensor out, WeightsFuture future)
 {
     gboolean video = latents.rank == 4;
     guint64 mark = exec_mark(exec);
-    Tensor in = video ? exec_tensor(exec, TYPE_F32, SHAPE(out.shape[0], patch_width(t->config))) : sound_rows(latents);
+    Tensor in = video ? exec_tensor(exec, TYPE_F32, SHAPE(out.shape[0], patch_width(t->config))) : as_rows(latents);
     if (video)
         move_patches(exec, latents, in, INTO_PATCHES);
     exec_use_weights(exec, &t->in_group);
@@ -182,7 +178,7 @@ void h3_predict(Exec *exec, H3Transformer *t, const H3Sequence *sequence, Steps 
 
     Tensor patches = exec_tensor(exec, TYPE_F32, SHAPE(video->rows, patch_width(config)));
     exec_use_weights(exec, &t->out_group);
-    read_out(exec, t, &t->sound_out, modulation.final, sound, x, sound_rows(velocities.sound));
+    read_out(exec, t, &t->sound_out, modulation.final, sound, x, as_rows(velocities.sound));
     read_out(exec, t, &t->video_out, modulation.final, video, x, patches);
     exec_leave_weights(exec, &t->out_group, WEIGHTS_NEEDED_AGAIN);
     move_patches(exec, velocities.video, patches, OUT_OF_PATCHES);

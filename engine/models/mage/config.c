@@ -3,8 +3,9 @@
 #include "layouts/layer.h"
 #include "models/mage/xpo3_header.h"
 #include "runtime/error.h"
+#include "runtime/layers.h"
 
-enum { MAX_WIDTH = 1 << 16, MAX_DEPTH = 256 };
+enum { MAX_WIDTH = 1 << 16 };
 
 static const char *find_prefix(const Checkpoint *checkpoint)
 {
@@ -30,20 +31,6 @@ static gboolean measure(const Checkpoint *checkpoint, const char *prefix, const 
     return TRUE;
 }
 
-/* By the last block that has any tensor, so that binding names what the others lack. */
-static int count_blocks(const Checkpoint *checkpoint, const char *prefix)
-{
-    g_autofree char *start = g_strconcat(prefix, "transformer_blocks.", NULL);
-    guint64 last = 0;
-    GHashTableIter iter;
-    gpointer name;
-    for (g_hash_table_iter_init(&iter, checkpoint->tensors); g_hash_table_iter_next(&iter, &name, NULL);) {
-        guint64 index = g_str_has_prefix(name, start) ? g_ascii_strtoull((char *)name + strlen(start), NULL, 10) : 0;
-        last = index < MAX_DEPTH ? MAX(last, index) : last;
-    }
-    return (int)last + 1;
-}
-
 static void expect(Config *stated, const char *key, int value)
 {
     config_require(stated, key, config_int(stated, key, value, 0, G_MAXINT) == value, "%d for these weights", value);
@@ -57,7 +44,7 @@ static void read_stated(MageConfig *config, Config *stated)
     expect(stated, "hidden_size", config->width);
     expect(stated, "num_heads", config->heads);
     expect(stated, "patch_size", 1);
-    config->depth = config_int(stated, "depth", config->depth, 1, MAX_DEPTH);
+    config->depth = config_int(stated, "depth", config->depth, 1, MAX_MODULES);
     config->max_text_tokens = config_int(stated, "txt_max_length", config->max_text_tokens, 1, MAX_WIDTH);
     double axes[MAGE_AXES];
     int count = config_numbers(stated, "axes_dim", axes, MAGE_AXES, 0, MAX_WIDTH), sum = 0, odd = 0;
@@ -83,7 +70,7 @@ static gboolean read_sizes(MageConfig *config, const Checkpoint *checkpoint, GEr
                              config->width);
     config->heads = config->width / config->head_width;
     config->mlp_width = 4 * config->width;
-    config->depth = count_blocks(checkpoint, prefix);
+    config->depth = count_modules(checkpoint, prefix, "transformer_blocks");
     config->axes[1] = config->axes[2] = config->head_width * 7 / 32 * 2; /* 16, 56 and 56 of 128 */
     config->axes[0] = config->head_width - 2 * config->axes[1];
     return TRUE;

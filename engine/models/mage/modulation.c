@@ -1,6 +1,7 @@
 #include "models/mage/modulation.h"
 
 #include "lora/lora.h"
+#include "runtime/layers.h"
 
 enum { MAX_CACHED_BYTES = 128 << 20 }; /* the released models have 1.8 MB for a step */
 
@@ -62,9 +63,5 @@ void modulations_fill(Exec *exec, const Modulations *modulations, MageTransforme
             remember(exec, modulations, out);
         return;
     }
-    void *values = exec_write(exec, out);
-    if (values) {
-        memcpy(values, g_bytes_get_data(modulations->known, NULL), modulations->size);
-        exec_write_done(exec, out);
-    }
+    exec_upload(exec, out, g_bytes_get_data(modulations->known, NULL));
 }

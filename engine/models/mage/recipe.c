@@ -2,6 +2,7 @@
 #include "models/mage/recipe.h"
 
 #include "models/mage/clip.h"
+#include "runtime/layers.h"
 #include "runtime/output.h"
 #include "sampling/noise.h"
 
@@ -124,11 +125,6 @@ static gboolean encode_next(Exec *exec, Work *work)
     return TRUE;
 }
 
-static Tensor latent_rows(const Work *work, Tensor picture)
-{
-    return tensor_reshape(picture, work->noise.rank, work->noise.shape);
-}
-
 /* The frames of an edited video share their seed, so that they differ no more than their pictures do. */
 static void draw_latents(Exec *exec, Work *work)
 {
@@ -136,13 +132,13 @@ static void draw_latents(Exec *exec, Work *work)
     guint64 seed = clip->request->seed + (clip->has_init ? 0 : work->frame);
     if (!clip->has_init || !work->frame)
         watermark_fill(exec, &clip->key, seed, work->noise);
-    exec_copy(exec, latent_rows(work, tensor_at(work->latents, 0)), work->noise);
+    exec_copy(exec, as_rows(tensor_at(work->latents, 0)), work->noise);
     Noise noise = noise_start(seed);
     for (int i = 0; i < clip->input_count; i++) {
-        Tensor sample = tensor_slice(work->latents, 0, 1 + i, 1), rows = latent_rows(work, sample);
+        Tensor sample = tensor_slice(work->latents, 0, 1 + i, 1), rows = as_rows(sample);
         noise_fill_latents(exec, &noise, sample);
-        RUN(exec, activate, .in = rows, .factor = latent_rows(work, work->posteriors[i].deviation), .out = rows);
-        RUN(exec, combine, rows, {{1, rows}, {1, latent_rows(work, work->posteriors[i].mean)}});
+        RUN(exec, activate, .in = rows, .factor = as_rows(work->posteriors[i].deviation), .out = rows);
+        RUN(exec, combine, rows, {{1, rows}, {1, as_rows(work->posteriors[i].mean)}});
     }
     noise_clear(&noise);
 }
@@ -154,8 +150,8 @@ static void show_estimate(Exec *exec, const Work *work, int step)
     const Nvfp4Request *request = clip->request;
     guint64 mark = exec_mark(exec);
     Tensor noisy = tensor_at(work->latents, 0), estimate = exec_tensor(exec, TYPE_F32, noisy.rank, noisy.shape);
-    RUN(exec, combine, latent_rows(work, estimate),
-        {{1, latent_rows(work, noisy)}, {-clip->schedule.sigmas[step], work->branches[0].velocity}});
+    RUN(exec, combine, as_rows(estimate),
+        {{1, as_rows(noisy)}, {-clip->schedule.sigmas[step], work->branches[0].velocity}});
     Tensor bytes = exec_tensor(exec, TYPE_U8, SHAPE(request->height, 3 * (int64_t)request->width));
     exec_run(exec,
              &(Op){OP_PIXELS,
@@ -175,7 +171,7 @@ static void denoise(Exec *exec, Work *work)
 {
     MageClip *clip = work->clip;
     const Schedule *schedule = &clip->schedule;
-    Tensor x = latent_rows(work, tensor_at(work->latents, 0)), velocity = work->branches[0].velocity;
+    Tensor x = as_rows(tensor_at(work->latents, 0)), velocity = work->branches[0].velocity;
     float guidance = (float)clip->request->guidance;
     begin_phase(exec, work, NVFP4_PHASE_DENOISE, schedule->steps);
     draw_latents(exec, work);

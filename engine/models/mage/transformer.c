@@ -2,6 +2,7 @@
 
 #include "formats.h"
 #include "lora/lora.h"
+#include "runtime/layers.h"
 
 #define EPSILON 1e-6f
 #define THETA 10000
@@ -178,17 +179,14 @@ static void write_waves(float *out, const Schedule *schedule)
 static Tensor embed_times(Exec *exec, MageTransformer *t, const Schedule *schedule)
 {
     Tensor waves = exec_tensor(exec, TYPE_F32, SHAPE(schedule->steps, TIME_FEATURES));
-    Tensor hidden = exec_tensor(exec, TYPE_F32, SHAPE(schedule->steps, t->config->width));
-    Tensor out = exec_tensor(exec, TYPE_F32, hidden.rank, hidden.shape);
+    Tensor out = exec_tensor(exec, TYPE_F32, SHAPE(schedule->steps, t->config->width));
     float *values = exec_write(exec, waves);
     if (values) {
         write_waves(values, schedule);
         exec_write_done(exec, waves);
     }
     exec_use_weights(exec, &t->time_group);
-    RUN(exec, linear, waves, .projections = {{&t->time_in, .out = hidden}});
-    RUN(exec, activate, .in = hidden, .out = hidden, ACTIVATION_SILU);
-    RUN(exec, linear, hidden, .projections = {{&t->time_out, .out = out}});
+    run_small_mlp(exec, &t->time_in, ACTIVATION_SILU, &t->time_out, waves, out);
     RUN(exec, activate, .in = out, .out = out, ACTIVATION_SILU);
     exec_leave_weights(exec, &t->time_group, WEIGHTS_FINISHED);
     return out;
@@ -262,7 +260,7 @@ void mage_keep_blocks(Exec *exec, MageTransformer *t)
     }
 }
 
-/* A stream within a block. */
+/* A stream within a block. Only its Q, K and V exist for all rows at once. The rest goes by chunks. */
 typedef struct {
     const MageConfig *config;
     const Stream *weights;
@@ -271,12 +269,6 @@ typedef struct {
     Tensor projected; /* [rows, PARTS * width] */
     AttentionStyle attention;
 } Pass;
-
-/* Only Q, K and V must exist for all rows at once. The rest goes by chunks, which bounds the memory. */
-static Tensor chunk_of(const Exec *exec, Tensor tensor, int64_t first)
-{
-    return tensor_slice(tensor, 0, first, MIN(exec->device->chunk_rows, tensor.shape[0] - first));
-}
 
 static Tensor part_of(Tensor projected, int part)
 {
