@@ -31,7 +31,7 @@ typedef struct {
 typedef void (*LayerTap)(Exec *exec, int layer, void *data);
 
 /* Encodes the prompts side by side, causally, so that each layer's weights are read once and then given back. No prompt
- * is empty. `tap` may be NULL. */
+ * is empty. `tap` may be NULL. Fails the run if a result is not finite. */
 void language_encode(Exec *exec, LanguageModel *model, const LanguagePass *passes, int count, LayerTap tap, void *data);
 
 /* Whether the next encodings give their weights back, as they do at first, or more will follow in the same phase. */

@@ -6,15 +6,15 @@ enum { CHUNK_ROWS = 4096 }; /* between checks for a cancel */
 
 static Axis axis_of(const RopeShape *shape, int pair)
 {
-    if (shape->axial)
-        return pair < shape->pairs / 2 ? AXIS_ROW : AXIS_COLUMN;
+    if (shape->even_axes)
+        return AXIS_COUNT - shape->even_axes + pair / (shape->pairs / shape->even_axes);
     Axis axis = pair % AXIS_COUNT;
     return pair / AXIS_COUNT < shape->sections[axis] ? axis : AXIS_TIME;
 }
 
 static float frequency_of(const RopeShape *shape, int pair)
 {
-    int count = shape->axial ? shape->pairs / 2 : shape->pairs;
+    int count = shape->pairs / MAX(shape->even_axes, 1);
     float frequency = 1 / (float)pow((double)(float)shape->theta, (double)((float)(pair % count) / (float)count));
     const RopeScaling *scaling = &shape->scaling;
     if (scaling->factor == 0)

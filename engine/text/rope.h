@@ -16,7 +16,7 @@ typedef struct {
     int pairs;
     double theta;
     int sections[AXIS_COUNT]; /* how many pairs follow each axis */
-    gboolean axial;           /* instead, half follow the row and half the column, each with all the frequencies */
+    int even_axes; /* instead, the last so many axes each take an equal run of pairs, with all the frequencies */
     RopeScaling scaling;
 } RopeShape;
 

@@ -69,7 +69,7 @@ static void locate_patch(const void *data, int64_t index, float position[AXIS_CO
 static void embed_views(Exec *exec, VisionTower *tower, const GArray *pictures, Tensor x, View *views)
 {
     const VitShape *layer = &tower->config.layer;
-    const RopeShape rope = {layer->width / layer->heads / 2, 10000, .axial = TRUE};
+    const RopeShape rope = {layer->width / layer->heads / 2, 10000, .even_axes = 2};
     int64_t first = 0;
     for (guint i = 0; i < pictures->len; i++) {
         const PromptPicture *picture = &g_array_index(pictures, PromptPicture, i);

@@ -23,11 +23,6 @@ void h3_conditions_add_frames(H3Conditions *conditions, const Nvfp4Request *requ
             (H3Condition){NVFP4_ROLE_LAST, last, NULL, request->width, request->height, .pictures = 1};
 }
 
-static int scale_side(int side, double scale)
-{
-    return H3_SIZE_MULTIPLE * MAX((int)lrint(side * scale / H3_SIZE_MULTIPLE), 1);
-}
-
 static gboolean measure_video(H3Condition *video, const Nvfp4Request *request, int most, int side, GError **error)
 {
     const Nvfp4Input *input = video->input;
@@ -55,8 +50,8 @@ static gboolean measure_pictures(H3Condition *condition, const Nvfp4Request *req
     if (input->count > 1)
         return measure_video(condition, request, most, sizes.video, error);
     double scale = (double)sizes.image / MIN(width, height);
-    condition->width = scale_side(width, scale);
-    condition->height = scale_side(height, scale);
+    condition->width = h3_scale_side(width, scale);
+    condition->height = h3_scale_side(height, scale);
     condition->pictures = 1;
     return TRUE;
 }

@@ -3,7 +3,6 @@
 
 #include "models/h3/components.h"
 #include "models/h3/recipe.h"
-#include "runtime/error.h"
 
 enum { DEFAULT_STEPS = 20, MAX_SHIFT = 100 };
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { SPACE_SPAN = 32 /* of the positions along a side of a square picture */, CHUNK_ROWS = 4096 };
+enum { SPACE_SPAN = 32 /* of the positions along a side of a square picture */ };
 
 static const double tokens_per_picture = (double)H3_SOUND_RATE / H3_SOUND_HOP / H3_FPS;
 
@@ -21,13 +21,18 @@ int h3_sound_tokens(int pictures)
     return (int)lrint(pictures * tokens_per_picture);
 }
 
+int h3_scale_side(double side, double scale)
+{
+    return H3_SIZE_MULTIPLE * MAX((int)lrint(side * scale / H3_SIZE_MULTIPLE), 1);
+}
+
 void h3_choose_canvas(int short_side, int *width, int *height)
 {
     double ratio = (double)*width / *height, most = 1.75 * short_side * short_side;
     double across = ratio >= 1 ? short_side * ratio : short_side, down = ratio >= 1 ? short_side : short_side / ratio;
     double scale = MIN(sqrt(most / (across * down)), 1);
-    *width = H3_SIZE_MULTIPLE * MAX((int)lrint(across * scale / H3_SIZE_MULTIPLE), 1);
-    *height = H3_SIZE_MULTIPLE * MAX((int)lrint(down * scale / H3_SIZE_MULTIPLE), 1);
+    *width = h3_scale_side(across, scale);
+    *height = h3_scale_side(down, scale);
 }
 
 /* In each chunk, the first latent frame stands for one picture and the others for four. */
@@ -113,35 +118,16 @@ void h3_layout_locate(const H3Layout *layout, int64_t row, double position[AXIS_
     }
 }
 
-/* Times pass 10,000, so each value is rounded to F32 just where the reference rounds it. */
-static void fill_angles(float *out, const H3Layout *layout, int64_t first, int64_t count, int frequencies, double theta)
+static void locate_row(const void *layout, int64_t row, float position[AXIS_COUNT])
 {
-    int64_t pairs = (int64_t)AXIS_COUNT * frequencies;
-    for (int k = 0; k < frequencies; k++) {
-        float frequency = 1 / (float)pow(theta, (double)((float)k / (float)frequencies));
-        for (int64_t i = 0; i < count; i++) {
-            double position[AXIS_COUNT];
-            h3_layout_locate(layout, first + i, position);
-            for (int64_t axis = 0; axis < AXIS_COUNT; axis++) {
-                float angle = (float)position[axis] * frequency, *cosine = out + 2 * i * pairs + axis * frequencies + k;
-                cosine[0] = cosf(angle);
-                cosine[pairs] = sinf(angle);
-            }
-        }
-    }
+    double exact[AXIS_COUNT];
+    h3_layout_locate(layout, row, exact);
+    for (int axis = 0; axis < AXIS_COUNT; axis++)
+        position[axis] = (float)exact[axis];
 }
 
 Rope h3_layout_rope(Exec *exec, const H3Layout *layout, int frequencies, double theta)
 {
-    int64_t pairs = (int64_t)AXIS_COUNT * frequencies;
-    Tensor both = exec_tensor(exec, TYPE_F32, SHAPE(layout->rows, 2 * pairs));
-    for (int64_t first = 0; first < layout->rows; first += CHUNK_ROWS) {
-        Tensor chunk = tensor_slice(both, 0, first, MIN(CHUNK_ROWS, layout->rows - first));
-        float *values = exec_write(exec, chunk);
-        if (!values)
-            break;
-        fill_angles(values, layout, first, chunk.shape[0], frequencies, theta);
-        exec_write_done(exec, chunk);
-    }
-    return (Rope){tensor_slice(both, 1, 0, pairs), tensor_slice(both, 1, pairs, pairs)};
+    const RopeShape shape = {AXIS_COUNT * frequencies, theta, .even_axes = AXIS_COUNT};
+    return rope_new(exec, &shape, layout->rows, locate_row, layout);
 }

@@ -15,6 +15,8 @@ int h3_whole_pictures(int pictures);
 int h3_latent_frames(int pictures);
 /* Of each channel. */
 int h3_sound_tokens(int pictures);
+/* To the nearest length that a side can have. */
+int h3_scale_side(double side, double scale);
 /* Changes a size to H3's own for those proportions: that short side, within the area of a picture of 7 to 4. */
 void h3_choose_canvas(int short_side, int *width, int *height);
 

@@ -2,7 +2,6 @@
 
 #include "runtime/error.h"
 #include "runtime/fit.h"
-#include "runtime/input.h"
 
 enum { MAX_TEXT_TOKENS = 32768 }; /* a long prompt has some 2,000 */
 

@@ -34,7 +34,6 @@ static void encode_text(Exec *exec, H3Clip *clip, Tensor out, gint64 *progress)
     guint8 *pictures = h3_prompt_paint(exec, &clip->prompt);
     language_encode(exec, clip->language, &(LanguagePass){clip->prompt.tokens, states}, 1, report_layer, progress);
     g_free(pictures);
-    exec_require_finite(exec, states, "The text encoder");
     h3_embed_text(exec, clip->transformer, states, out);
     exec_release(exec, mark);
 }
@@ -58,7 +57,6 @@ static Tensor encode_sound(Exec *exec, H3Clip *clip, const H3Condition *conditio
     Tensor latents = new_sound(exec, clip, part);
     g_autofree float *samples = h3_condition_samples(exec, condition);
     h3_audio_encode(exec, clip->audio_vae, samples, condition->samples, latents);
-    exec_require_finite(exec, latents, "The sound encoder");
     return latents;
 }
 

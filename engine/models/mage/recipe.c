@@ -67,12 +67,10 @@ static void run_text_encoder(Exec *exec, Work *work, const MagePrompt *prompts, 
                                    exec_activations(exec, SHAPE(prompts[b].tokens->ids->len, config->text_width))};
     language_set_future(clip->language, future_of(work));
     language_encode(exec, clip->language, passes, clip->branch_count, count_layer, &progress);
-    for (int b = 0; b < clip->branch_count; b++) {
-        exec_require_finite(exec, passes[b].state, "The text encoder");
+    for (int b = 0; b < clip->branch_count; b++)
         mage_embed_text(exec, clip->transformer,
                         tensor_slice(passes[b].state, 0, prompts[b].dropped, mage_prompt_rows(&prompts[b])),
                         work->branches[b].text, future_of(work));
-    }
     exec_release(exec, mark);
 }
 
