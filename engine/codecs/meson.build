@@ -1,14 +1,7 @@
-engine_sources += files(
-  'statistics.c',
-  'wan_config.c',
-  'wan_decoder.c',
-  'wan_encoder.c',
-  'wan_layers.c',
-  'wan_preview.c',
-  'wan_window.c',
-)
-subdir('oobleck')
-subdir('sound')
+engine_sources += files('statistics.c')
 subdir('h3_audio')
 subdir('h3_video')
 subdir('mage')
+subdir('oobleck')
+subdir('sound')
+subdir('wan')

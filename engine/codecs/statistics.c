@@ -1,7 +1,10 @@
 #include "codecs/statistics.h"
 
+#include <math.h>
+
 #include "formats.h"
 #include "runtime/error.h"
+#include "runtime/layers.h"
 
 #define LEAST_DEVIATION 1e-6
 #define LIMIT 1e6
@@ -76,4 +79,22 @@ void statistics_normalize(Exec *exec, const Statistics *statistics, Tensor in, T
 void statistics_restore(Exec *exec, const Statistics *statistics, Tensor in, Tensor out)
 {
     transform(exec, statistics, FALSE, in, out);
+}
+
+/* On the host, since no operation takes exponentials. A device lends one tensor at a time. */
+void log_variances_to_deviations(Exec *exec, Tensor dense, float least, float most)
+{
+    enum { PIECE = 1 << 16 };
+    g_autofree float *deviations = exec_allocate(exec, PIECE * sizeof(float));
+    Tensor all = tensor_reshape(dense, SHAPE(tensor_count(dense)));
+    for (int64_t first = 0; first < all.shape[0]; first += PIECE) {
+        Tensor piece = tensor_slice(all, 0, first, MIN(PIECE, all.shape[0] - first));
+        const float *in = exec_read(exec, piece);
+        if (!in)
+            return;
+        for (int64_t i = 0; i < piece.shape[0]; i++)
+            deviations[i] = expf(CLAMP(in[i], least, most) / 2);
+        exec_read_done(exec, piece);
+        exec_upload(exec, piece, deviations);
+    }
 }

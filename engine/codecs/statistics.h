@@ -19,3 +19,6 @@ void statistics_read(Statistics *statistics, int channels, Binder *binder, Confi
 /* These take [rows, channels], and may work in place. */
 void statistics_normalize(Exec *exec, const Statistics *statistics, Tensor in, Tensor out);
 void statistics_restore(Exec *exec, const Statistics *statistics, Tensor in, Tensor out);
+
+/* For sampling a posterior. Works in place on dense F32, whose values are first clamped to that range. */
+void log_variances_to_deviations(Exec *exec, Tensor dense, float least, float most);

@@ -189,10 +189,7 @@ static void run_vae(Exec *exec, void *data)
     wan_encoder_finish(exec, c->clip->encoder);
     download(exec, latents, c->results[0]);
 
-    wan_decoder_begin(exec, c->clip->decoder, draws.shape[1], draws.shape[2], PICTURES, keep_picture, c->results[1]);
-    for (int frame = 0; frame < 2; frame++)
-        wan_decoder_push(exec, c->clip->decoder, tensor_at(draws, frame));
-    wan_decoder_finish(exec, c->clip->decoder);
+    wan_decode(exec, c->clip->decoder, draws, PICTURES, keep_picture, c->results[1]);
 }
 
 static void test_original_vae(Case *c, G_GNUC_UNUSED gconstpointer name)

@@ -1,5 +1,5 @@
 /* Each stage of Cosmos3, and the whole, against what diffusers made in F32. */
-#include "codecs/wan.h"
+#include "codecs/wan/wan.h"
 #include "models/cosmos3/prompt.h"
 #include "models/cosmos3/transformer.h"
 #include "parity.h"
@@ -172,10 +172,7 @@ static void decode(Exec *exec, void *data)
 {
     Case *c = data;
     Tensor latents = upload_latents(exec, c, "latents");
-    wan_decoder_begin(exec, c->decoder, c->video.height, c->video.width, number(c, "frames"), keep_picture, c->result);
-    for (int64_t frame = 0; frame < c->video.frames; frame++)
-        wan_decoder_push(exec, c->decoder, tensor_at(latents, frame));
-    wan_decoder_finish(exec, c->decoder);
+    wan_decode(exec, c->decoder, latents, number(c, "frames"), keep_picture, c->result);
 }
 
 static void test_vae(Case *c, G_GNUC_UNUSED gconstpointer name)

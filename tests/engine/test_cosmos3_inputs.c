@@ -1,5 +1,5 @@
 /* Cosmos3 with pictures, actions and sound, against what diffusers made in F32. */
-#include "codecs/wan.h"
+#include "codecs/wan/wan.h"
 #include "models/cosmos3/transformer.h"
 #include "parity.h"
 #include "runtime/fit.h"

@@ -1,7 +1,7 @@
 /* Patches go through a wide stack without time, and then through a narrow one. */
-#include <math.h>
 
 #include "codecs/mage/layers.h"
+#include "codecs/statistics.h"
 
 enum { PATCH_VALUES = 3 * MAGE_PATCH * MAGE_PATCH };
 
@@ -78,28 +78,6 @@ static void fuse(Exec *exec, const MageEncoder *encoder, Tensor head, Tensor tru
     exec_release(exec, mark);
 }
 
-/* On the host, since no operation takes exponentials. A device lends one tensor at a time. */
-static void deviation_from_log_variance(Exec *exec, Tensor dense)
-{
-    enum { PIECE = 1 << 16 };
-    g_autofree float *deviations = exec_allocate(exec, PIECE * sizeof(float));
-    Tensor all = tensor_reshape(dense, SHAPE(tensor_count(dense)));
-    for (int64_t first = 0; first < all.shape[0]; first += PIECE) {
-        Tensor piece = tensor_slice(all, 0, first, MIN(PIECE, all.shape[0] - first));
-        const float *in = exec_read(exec, piece);
-        if (!in)
-            return;
-        for (int64_t i = 0; i < piece.shape[0]; i++)
-            deviations[i] = expf(CLAMP(in[i], -20, 10) / 2);
-        exec_read_done(exec, piece);
-        float *out = exec_write(exec, piece);
-        if (!out)
-            return;
-        memcpy(out, deviations, piece.shape[0] * sizeof(float));
-        exec_write_done(exec, piece);
-    }
-}
-
 void mage_encode(Exec *exec, MageEncoder *encoder, const guint8 *rgb, MagePosterior out, WeightsFuture future)
 {
     guint64 mark = exec_mark(exec);
@@ -117,6 +95,6 @@ void mage_encode(Exec *exec, MageEncoder *encoder, const guint8 *rgb, MagePoster
     exec_require_finite(exec, moments, "The VAE's encoder");
     exec_copy(exec, as_rows(out.mean), tensor_slice(moments, 1, 0, channels));
     exec_copy(exec, as_rows(out.deviation), tensor_slice(moments, 1, channels, channels));
-    deviation_from_log_variance(exec, out.deviation);
+    log_variances_to_deviations(exec, out.deviation, -20, 10);
     exec_release(exec, mark);
 }

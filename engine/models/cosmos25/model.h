@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codecs/wan.h"
+#include "codecs/wan/wan.h"
 #include "models/cosmos25/variant.h"
 #include "sampling/grids.h"
 #include "text/tokenizer.h"

@@ -1,6 +1,6 @@
 #include "models/cosmos25/predict.h"
 
-#include "codecs/wan_window.h"
+#include "codecs/wan/window.h"
 #include "models/cosmos25/actions.h"
 #include "models/cosmos25/stages.h"
 #include "runtime/error.h"
@@ -290,7 +290,7 @@ static void generate(Exec *exec, Cosmos25Clip *clip)
         denoise(exec, clip, (Cosmos25Denoising){&window, .latents = latents, .clean = clean, .preview = preview});
         exec_release(exec, window.last ? before_text : after_text);
         exec_phase(exec, NVFP4_PHASE_DECODE, window.frames);
-        wan_window_decode(exec, &clip->model->vae_config, clip->decoder, &window, &lead, latents);
+        wan_window_decode(exec, clip->decoder, &window, &lead, latents);
     }
     lead_hand_on(exec, &lead);
     lead_close(&lead);

@@ -1,6 +1,6 @@
 #include "models/cosmos25/scene.h"
 
-#include "codecs/wan_window.h"
+#include "codecs/wan/window.h"
 #include "models/cosmos25/stages.h"
 #include "runtime/error.h"
 #include "runtime/input.h"
@@ -331,7 +331,6 @@ static void take_picture(Exec *exec, int index, Tensor picture, void *data)
 static void decode(Exec *exec, Take *take)
 {
     const Window *window = &take->window;
-    WanDecoder *decoder = take->clip->decoder;
     int views = take->scene->view_count, pictures = window->repeated + window->frames, needed = 0;
     for (int v = 0; v < views; v++)
         needed += is_wanted(take, v) || !window->last;
@@ -340,12 +339,8 @@ static void decode(Exec *exec, Take *take)
     for (take->decoding = 0; take->decoding < views; take->decoding++) {
         if (!is_wanted(take, take->decoding) && window->last)
             continue;
-        Tensor latents = part_of(take->latents, take->decoding, views);
-        wan_decoder_begin(exec, decoder, latents.shape[1], latents.shape[2], pictures, take_picture, take);
-        for (int frame = 0; frame < wan_latent_frames(&take->clip->model->vae_config, pictures) && exec_ok(exec);
-             frame++)
-            wan_decoder_push(exec, decoder, tensor_at(latents, frame));
-        wan_decoder_finish(exec, decoder);
+        wan_decode(exec, take->clip->decoder, part_of(take->latents, take->decoding, views), pictures, take_picture,
+                   take);
     }
 }
 

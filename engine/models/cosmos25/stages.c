@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "codecs/wan_window.h"
+#include "codecs/wan/window.h"
 
 Tensor cosmos25_new_latents(Exec *exec, const Cosmos25Clip *clip, int pictures, int views)
 {

@@ -1,6 +1,6 @@
 #include "models/cosmos3/feed.h"
 
-#include "codecs/wan_window.h"
+#include "codecs/wan/window.h"
 #include "runtime/input.h"
 
 enum { DARK = 64 }; /* a segmentation that never reaches this is probably class numbers */

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codecs/wan.h"
+#include "codecs/wan/wan.h"
 #include "models/cosmos3/config.h"
 #include "text/tokenizer.h"
 

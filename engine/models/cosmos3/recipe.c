@@ -1,7 +1,7 @@
 /* The recipe: each window of a clip is encoded, denoised and decoded. */
 #include "models/cosmos3/recipe.h"
 
-#include "codecs/wan_window.h"
+#include "codecs/wan/window.h"
 #include "models/cosmos3/feed.h"
 #include "runtime/layers.h"
 #include "runtime/output.h"
@@ -152,7 +152,7 @@ static void decode(Exec *exec, Feed *feed, const Sequence *sequence)
     exec_phase(exec, NVFP4_PHASE_DECODE, window->frames);
     if (sequence->sound_count)
         decode_sound(exec, clip, window, sequence->sound);
-    wan_window_decode(exec, &clip->model->vae_config, clip->decoder, window, &feed->lead, sequence->latents);
+    wan_window_decode(exec, clip->decoder, window, &feed->lead, sequence->latents);
 }
 
 void cosmos3_generate(Exec *exec, void *data)

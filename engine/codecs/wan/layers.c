@@ -1,4 +1,4 @@
-#include "codecs/wan_layers.h"
+#include "codecs/wan/layers.h"
 
 static const WanNames diffusers_names = {
     "quant_conv",

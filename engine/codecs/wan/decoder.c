@@ -1,6 +1,6 @@
 /* Where a level doubles the frames, each of the two goes through all the finer levels before the other starts. So only
  * one frame of each size exists at a time, and pictures come out one by one. */
-#include "codecs/wan_layers.h"
+#include "codecs/wan/layers.h"
 
 typedef struct {
     WanBlock blocks[WAN_MAX_BLOCKS];
@@ -16,8 +16,6 @@ struct WanDecoder {
     WanMiddle middle;
     Level levels[WAN_MAX_LEVELS];
 
-    guint64 mark;
-    Tensor statistics; /* [2, channels]: the deviations, then the means */
     int pictures, emitted;
     PictureFunc emit;
     void *emit_data;
@@ -90,27 +88,11 @@ void wan_decoder_free(WanDecoder *decoder)
     g_free(decoder);
 }
 
-void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit,
-                       void *data)
+/* Makes room for what the causal convolutions remember. */
+static void begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width)
 {
     const WanConfig *config = decoder->config;
-    decoder->mark = exec_mark(exec);
-    decoder->pictures = pictures;
-    decoder->emitted = 0;
-    decoder->emit = emit;
-    decoder->emit_data = data;
-
-    decoder->statistics = exec_tensor(exec, TYPE_F32, SHAPE(2, config->latent_channels));
-    float *statistics = exec_write(exec, decoder->statistics);
-    if (statistics) {
-        for (int c = 0; c < config->latent_channels; c++) {
-            statistics[c] = (float)config->deviation[c];
-            statistics[config->latent_channels + c] = (float)config->mean[c];
-        }
-        exec_write_done(exec, decoder->statistics);
-    }
-
-    WanStream stream = {height, width, .several = pictures > 1};
+    WanStream stream = {height, width, .several = decoder->pictures > 1};
     wan_conv_begin(exec, &decoder->conv_in, stream);
     wan_middle_begin(exec, &decoder->middle, stream);
     for (int level = 0; level < config->levels; level++) {
@@ -193,14 +175,12 @@ static void run_level(Exec *exec, WanDecoder *decoder, int index, Tensor x)
     }
 }
 
-void wan_decoder_push(Exec *exec, WanDecoder *decoder, Tensor latent)
+static void decode_frame(Exec *exec, WanDecoder *decoder, Tensor latent)
 {
     guint64 mark = exec_mark(exec);
-    latent = tensor_reshape(latent, SHAPE(1, latent.shape[0], latent.shape[1], latent.shape[2]));
     Tensor z = wan_new_frame(exec, latent, latent.shape[3]), mixed = wan_new_frame(exec, latent, latent.shape[3]);
     Tensor x = wan_new_frame(exec, latent, decoder->config->widths[0]);
-    RUN(exec, norm, as_rows(latent), as_rows(z), .scale.table = tensor_slice(decoder->statistics, 0, 0, 1),
-        .shift.table = tensor_slice(decoder->statistics, 0, 1, 1));
+    statistics_restore(exec, &decoder->config->statistics, as_rows(latent), as_rows(z));
     exec_use_weights(exec, &decoder->head_group);
     wan_conv(exec, &decoder->unquantize, z, mixed, (Tensor){0});
     wan_conv(exec, &decoder->conv_in, mixed, x, (Tensor){0});
@@ -211,7 +191,15 @@ void wan_decoder_push(Exec *exec, WanDecoder *decoder, Tensor latent)
     exec_release(exec, mark);
 }
 
-void wan_decoder_finish(Exec *exec, WanDecoder *decoder)
+void wan_decode(Exec *exec, WanDecoder *decoder, Tensor latents, int pictures, PictureFunc emit, void *data)
 {
-    exec_release(exec, decoder->mark);
+    guint64 mark = exec_mark(exec);
+    decoder->pictures = pictures;
+    decoder->emitted = 0;
+    decoder->emit = emit;
+    decoder->emit_data = data;
+    begin(exec, decoder, latents.shape[1], latents.shape[2]);
+    for (int frame = 0; frame < wan_latent_frames(decoder->config, pictures) && exec_ok(exec); frame++)
+        decode_frame(exec, decoder, tensor_slice(latents, 0, frame, 1));
+    exec_release(exec, mark);
 }

@@ -2,7 +2,7 @@
  * its causal convolutions need of earlier frames. */
 #pragma once
 
-#include "codecs/wan.h"
+#include "codecs/wan/wan.h"
 #include "runtime/layers.h"
 
 /* Tensor names. `in`, `out` and the middle's are within a half, and the rest of a block's within that. */

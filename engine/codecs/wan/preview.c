@@ -1,4 +1,4 @@
-#include "codecs/wan_preview.h"
+#include "codecs/wan/preview.h"
 
 #include "runtime/layers.h"
 

@@ -1,4 +1,4 @@
-#include "codecs/wan_window.h"
+#include "codecs/wan/window.h"
 
 #include "runtime/output.h"
 
@@ -50,13 +50,7 @@ static void take_picture(Exec *exec, int index, Tensor picture, void *data)
     exec_progress(exec, frame + 1);
 }
 
-void wan_window_decode(Exec *exec, const WanConfig *config, WanDecoder *decoder, const Window *window, Lead *lead,
-                       Tensor latents)
+void wan_window_decode(Exec *exec, WanDecoder *decoder, const Window *window, Lead *lead, Tensor latents)
 {
-    int pictures = window->repeated + window->frames;
-    Taker taker = {window, lead};
-    wan_decoder_begin(exec, decoder, latents.shape[1], latents.shape[2], pictures, take_picture, &taker);
-    for (int frame = 0; frame < wan_latent_frames(config, pictures) && exec_ok(exec); frame++)
-        wan_decoder_push(exec, decoder, tensor_at(latents, frame));
-    wan_decoder_finish(exec, decoder);
+    wan_decode(exec, decoder, latents, window->repeated + window->frames, take_picture, &(Taker){window, lead});
 }

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "codecs/emit.h"
+#include "codecs/statistics.h"
 
-enum { WAN_MAX_LEVELS = 6, WAN_MAX_BLOCKS = 9, WAN_MAX_CHANNELS = 256 };
+enum { WAN_MAX_LEVELS = 6, WAN_MAX_BLOCKS = 9 };
 
 typedef struct {
     int latent_channels, patch;
@@ -14,7 +15,7 @@ typedef struct {
     int widths[WAN_MAX_LEVELS];             /* from the coarsest level to the finest, */
     gboolean doubles_time[WAN_MAX_LEVELS];  /* as is this */
     int encoder_widths[WAN_MAX_LEVELS + 1]; /* before its finest level, and after each */
-    double mean[WAN_MAX_CHANNELS], deviation[WAN_MAX_CHANNELS];
+    Statistics statistics;
 } WanConfig;
 
 gboolean wan_config_read(WanConfig *wan, const char *folder, GError **error);
@@ -58,8 +59,5 @@ typedef struct WanDecoder WanDecoder;
 WanDecoder *wan_decoder_new(const WanConfig *config, const Checkpoint *checkpoint, GError **error);
 void wan_decoder_free(WanDecoder *decoder);
 
-/* Decodes `pictures` pictures from normalized F32 latent frames of [height, width, channels], pushed in order. */
-void wan_decoder_begin(Exec *exec, WanDecoder *decoder, int64_t height, int64_t width, int pictures, PictureFunc emit,
-                       void *data);
-void wan_decoder_push(Exec *exec, WanDecoder *decoder, Tensor latent);
-void wan_decoder_finish(Exec *exec, WanDecoder *decoder);
+/* Emits the first `pictures` pictures of normalized F32 latents of [frames, height, width, channels]. */
+void wan_decode(Exec *exec, WanDecoder *decoder, Tensor latents, int pictures, PictureFunc emit, void *data);

@@ -1,7 +1,6 @@
 /* Pictures go in one by one. Where a level halves the frames, the first of each pair stops there. */
-#include <math.h>
 
-#include "codecs/wan_layers.h"
+#include "codecs/wan/layers.h"
 
 typedef struct {
     WanBlock blocks[WAN_MAX_BLOCKS];
@@ -22,7 +21,6 @@ struct WanEncoder {
     WanMiddle middle;
 
     guint64 mark;
-    Tensor statistics; /* [2, channels]: scales, then shifts */
     Tensor latents, draws;
     int64_t finished;
 };
@@ -105,16 +103,6 @@ void wan_encoder_begin(Exec *exec, WanEncoder *encoder, int64_t height, int64_t 
     encoder->draws = (Tensor){0};
     encoder->finished = 0;
 
-    encoder->statistics = exec_tensor(exec, TYPE_F32, SHAPE(2, config->latent_channels));
-    float *statistics = exec_write(exec, encoder->statistics);
-    if (statistics) {
-        for (int c = 0; c < config->latent_channels; c++) {
-            statistics[c] = (float)(1 / config->deviation[c]);
-            statistics[config->latent_channels + c] = (float)(-config->mean[c] / config->deviation[c]);
-        }
-        exec_write_done(exec, encoder->statistics);
-    }
-
     WanStream stream = {height / config->patch, width / config->patch, .several = latents.shape[0] > 1};
     wan_conv_begin(exec, &encoder->conv_in, stream);
     for (Level *level = encoder->levels; level < encoder->levels + config->levels; level++) {
@@ -187,23 +175,11 @@ static Tensor run_level(Exec *exec, const WanConfig *config, Level *level, Tenso
     return completes ? x : (Tensor){0};
 }
 
-/* Through the host, since nothing else needs an exponential among the operations. */
 static void add_spread(Exec *exec, Tensor latent, Tensor log_variances, Tensor draws)
 {
     Tensor spread = exec_tensor(exec, TYPE_F32, latent.rank, latent.shape);
-    int64_t count = tensor_count(spread);
     exec_copy(exec, spread, log_variances);
-    g_autofree float *values = exec_allocate(exec, count * sizeof(float));
-    const float *in = exec_read(exec, spread);
-    if (in) {
-        memcpy(values, in, count * sizeof(float));
-        exec_read_done(exec, spread);
-        float *out = exec_write(exec, spread);
-        for (int64_t i = 0; out && i < count; i++)
-            out[i] = expf(CLAMP(values[i], -30, 20) / 2);
-        if (out)
-            exec_write_done(exec, spread);
-    }
+    log_variances_to_deviations(exec, spread, -30, 20);
     RUN(exec, activate, .in = as_rows(spread), .factor = as_rows(draws), .out = as_rows(spread));
     RUN(exec, combine, latent, {{1, latent}, {1, spread}});
 }
@@ -226,8 +202,7 @@ static void finish_latent(Exec *exec, WanEncoder *encoder, Tensor x)
         add_spread(exec, latent, tensor_slice(means, 3, channels, channels),
                    tensor_slice(encoder->draws, 0, encoder->finished, 1));
     encoder->finished++;
-    RUN(exec, norm, as_rows(latent), as_rows(latent), .scale.table = tensor_slice(encoder->statistics, 0, 0, 1),
-        .shift.table = tensor_slice(encoder->statistics, 0, 1, 1));
+    statistics_normalize(exec, &encoder->config->statistics, as_rows(latent), as_rows(latent));
     exec_require_finite(exec, latent, "The video encoder");
 }
 

@@ -2,7 +2,7 @@
  * encoded, and its colours are regressed on its latents. */
 #pragma once
 
-#include "codecs/wan.h"
+#include "codecs/wan/wan.h"
 
 /* Pixels on a side for each latent. */
 static inline int wan_preview_zoom(const WanConfig *config)

@@ -1,7 +1,7 @@
 /* What the caller gets of a window whose latents are Wan's: previews, and then frames. */
 #pragma once
 
-#include "codecs/wan_preview.h"
+#include "codecs/wan/preview.h"
 #include "sampling/lead.h"
 #include "sampling/schedule.h"
 
@@ -14,5 +14,4 @@ void wan_window_preview(Exec *exec, const WanPreview *preview, const Window *win
                         Tensor latents, Tensor velocity, guint8 *pixels);
 
 /* Hands on the window's new frames, with progress, and leaves the last pictures in the lead. */
-void wan_window_decode(Exec *exec, const WanConfig *config, WanDecoder *decoder, const Window *window, Lead *lead,
-                       Tensor latents);
+void wan_window_decode(Exec *exec, WanDecoder *decoder, const Window *window, Lead *lead, Tensor latents);

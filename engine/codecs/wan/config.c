@@ -1,5 +1,5 @@
 #include "checkpoint/config.h"
-#include "codecs/wan.h"
+#include "codecs/wan/wan.h"
 #include "runtime/error.h"
 
 static void read_levels(WanConfig *wan, Config *config)
@@ -37,7 +37,7 @@ gboolean wan_config_read(WanConfig *wan, const char *folder, GError **error)
 {
     Config config = config_open(folder, "config.json");
     config_expect_string(&config, "_class_name", "AutoencoderKLWan", "AutoencoderKLWan");
-    wan->latent_channels = config_int(&config, "z_dim", 16, 1, WAN_MAX_CHANNELS);
+    wan->latent_channels = wan->statistics.channels = config_int(&config, "z_dim", 16, 1, MAX_LATENT_CHANNELS);
     wan->patch = config_int(&config, "patch_size", 1, 1, 8);
     wan->level_shortcuts = config_flag(&config, "is_residual", FALSE);
     wan->blocks = config_int(&config, "num_res_blocks", 2, 1, WAN_MAX_BLOCKS - 1) + 1;
@@ -54,11 +54,11 @@ gboolean wan_config_read(WanConfig *wan, const char *folder, GError **error)
                    config_int(&config, "scale_factor_temporal", 4, 1, 1024) == wan->time_factor,
                    "%d, as its levels give", wan->time_factor);
     config_require(&config, "latents_mean",
-                   config_numbers(&config, "latents_mean", wan->mean, WAN_MAX_CHANNELS, -1e6, 1e6) ==
+                   config_numbers(&config, "latents_mean", wan->statistics.mean, MAX_LATENT_CHANNELS, -1e6, 1e6) ==
                        wan->latent_channels,
                    "a list of \"z_dim\" (%d) numbers", wan->latent_channels);
     config_require(&config, "latents_std",
-                   config_numbers(&config, "latents_std", wan->deviation, WAN_MAX_CHANNELS, 1e-6, 1e6) ==
+                   config_numbers(&config, "latents_std", wan->statistics.deviation, MAX_LATENT_CHANNELS, 1e-6, 1e6) ==
                        wan->latent_channels,
                    "a list of \"z_dim\" (%d) numbers", wan->latent_channels);
     return config_close(&config, error);
@@ -73,9 +73,9 @@ static int length_of(const StoredTensor *tensor)
 /* All but the widths is fixed, and the statistics are in NVIDIA's code. */
 gboolean wan_config_measure(WanConfig *wan, const Checkpoint *checkpoint, GError **error)
 {
-    enum { LEVELS = 4, BLOCKS = 3 };
+    enum { LEVELS = 4, BLOCKS = 3, CHANNELS = 16 };
     *wan = (WanConfig){
-        .latent_channels = 16,
+        .latent_channels = CHANNELS,
         .patch = 1,
         .space_factor = 8,
         .time_factor = 4,
@@ -84,10 +84,11 @@ gboolean wan_config_measure(WanConfig *wan, const Checkpoint *checkpoint, GError
         .blocks = BLOCKS,
         .doubles_time = {TRUE, TRUE},
         .encoder_widths = {length_of(checkpoint_find(checkpoint, "encoder.conv1.bias"))},
-        .mean = {-0.7571, -0.7089, -0.9113, 0.1075, -0.1745, 0.9653, -0.1517, 1.5508, 0.4134, -0.0715, 0.5517, -0.3632,
-                 -0.1922, -0.9497, 0.2503, -0.2921},
-        .deviation = {2.8184, 1.4541, 2.3275, 2.6558, 1.2196, 1.7708, 2.6052, 2.0743, 3.2687, 2.1526, 2.8652, 1.5579,
-                      1.6382, 1.1253, 2.8251, 1.916},
+        .statistics.channels = CHANNELS,
+        .statistics.mean = {-0.7571, -0.7089, -0.9113, 0.1075, -0.1745, 0.9653, -0.1517, 1.5508, 0.4134, -0.0715,
+                            0.5517, -0.3632, -0.1922, -0.9497, 0.2503, -0.2921},
+        .statistics.deviation = {2.8184, 1.4541, 2.3275, 2.6558, 1.2196, 1.7708, 2.6052, 2.0743, 3.2687, 2.1526, 2.8652,
+                                 1.5579, 1.6382, 1.1253, 2.8251, 1.916},
     };
     gboolean found =
         wan->encoder_widths[0] && length_of(checkpoint_find(checkpoint, "conv2.bias")) == wan->latent_channels;
