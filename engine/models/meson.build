@@ -10,6 +10,7 @@ engine_sources += files(
   'cosmos3/transformer.c',
   'families.c',
 )
+subdir('cosmos')
 subdir('cosmos25')
 subdir('h3')
 subdir('mage')

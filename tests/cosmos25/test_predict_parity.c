@@ -239,10 +239,10 @@ static void test_noise(Case *c, G_GNUC_UNUSED gconstpointer name)
 
 static void test_arm_states(Case *c, G_GNUC_UNUSED gconstpointer name)
 {
-    Cosmos25Actions actions = {0};
+    Actions actions = {0};
     g_assert_true(cosmos25_actions_read(&actions, COSMOS25 "/arm.json", 7, NULL));
     assert_floats(c, actions.values, (gsize)actions.count * actions.width, "actions", 1e-5);
-    cosmos25_actions_clear(&actions);
+    actions_clear(&actions);
 }
 
 static void add_test(const char *clip, const char *stage, void (*run)(Case *c, gconstpointer name))

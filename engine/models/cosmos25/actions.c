@@ -2,30 +2,9 @@
 
 #include <math.h>
 
-#include "checkpoint/file.h"
-#include "checkpoint/json.h"
 #include "runtime/error.h"
 
-enum { MAX_FILE_BYTES = 16 << 20, MAX_ACTIONS = 4095, MAX_VALUE = 1000000 };
 enum { POSE = 6, ARM_ACTION = POSE + 1, MOTION_SCALE = 20 };
-
-static gboolean read_number(double *out, JsonNode *node)
-{
-    return node_is_number(node) && fabs(*out = json_node_get_double(node)) <= MAX_VALUE;
-}
-
-static gboolean read_list(Cosmos25Actions *actions, JsonNode *list, const char *path, GError **error)
-{
-    for (int64_t i = 0; i < (int64_t)actions->count * actions->width; i++) {
-        JsonNode *action = node_item(list, i / actions->width);
-        double value;
-        if (node_length(action) != (guint)actions->width || !read_number(&value, node_item(action, i % actions->width)))
-            return REFUSE("In %s, action %d of %d must be a list of %d numbers, each within %d of zero.", path,
-                          (int)(i / actions->width) + 1, actions->count, actions->width, MAX_VALUE);
-        actions->values[i] = (float)value;
-    }
-    return TRUE;
-}
 
 typedef struct {
     double position[3], rotation[3][3];
@@ -36,7 +15,7 @@ static gboolean read_pose(Pose *pose, JsonNode *state)
 {
     double v[POSE];
     for (int i = 0; i < POSE; i++)
-        if (!read_number(&v[i], node_item(state, i)))
+        if (!action_value_read(&v[i], node_item(state, i)))
             return FALSE;
     double cx = cos(v[3]), sx = sin(v[3]), cy = cos(v[4]), sy = sin(v[4]), cz = cos(v[5]), sz = sin(v[5]);
     *pose = (Pose){{v[0], v[1], v[2]},
@@ -65,17 +44,17 @@ static void write_motion(float out[POSE], const Pose *from, const Pose *to)
         out[i] = (float)(motion[i] * MOTION_SCALE);
 }
 
-static gboolean read_states(Cosmos25Actions *actions, JsonObject *annotation, const char *path, GError **error)
+static gboolean read_states(Actions *actions, JsonObject *annotation, const char *path, GError **error)
 {
     JsonNode *states = json_object_get_member(annotation, "state");
     JsonNode *grippers = json_object_get_member(annotation, "continuous_gripper_state");
     Pose from = {0}, to;
     for (int i = 0; i <= actions->count; i++, from = to) {
         double gripper;
-        if (!read_pose(&to, node_item(states, i)) || !read_number(&gripper, node_item(grippers, i)))
+        if (!read_pose(&to, node_item(states, i)) || !action_value_read(&gripper, node_item(grippers, i)))
             return REFUSE("In %s, item %d of \"state\" must be a list of 6 or more numbers, and that of "
                           "\"continuous_gripper_state\" a number, each within %d of zero.",
-                          path, i + 1, MAX_VALUE);
+                          path, i + 1, MAX_ACTION_VALUE);
         if (i == 0)
             continue;
         float *action = actions->values + (gsize)(i - 1) * ARM_ACTION;
@@ -85,30 +64,21 @@ static gboolean read_states(Cosmos25Actions *actions, JsonObject *annotation, co
     return TRUE;
 }
 
-gboolean cosmos25_actions_read(Cosmos25Actions *actions, const char *path, int width, GError **error)
+gboolean cosmos25_actions_read(Actions *actions, const char *path, int width, GError **error)
 {
-    g_autofree char *text = file_read_text(path, MAX_FILE_BYTES, NVFP4_ERROR_BAD_SETTING, error);
     g_autoptr(JsonNode) file = NULL;
-    if (!text || !parse_json_value(text, path, &file, error))
+    if (!actions_open_file(path, &file, error))
         return FALSE;
     JsonObject *annotation = node_is_object(file) && width == ARM_ACTION ? json_node_get_object(file) : NULL;
     int count = annotation ? (int)node_length(json_object_get_member(annotation, "state")) - 1 : (int)node_length(file);
-    if (count < 1 || count > MAX_ACTIONS)
-        return REFUSE("%s must be a JSON list of 1 to %d actions, each a list of %d numbers%s.", path, MAX_ACTIONS,
-                      width, width == ARM_ACTION ? ", or an object with two or more poses in \"state\"" : "");
-    *actions = (Cosmos25Actions){count, width, g_try_new(float, (gsize)count *width)};
-    if (!actions->values)
-        return fail(error, NVFP4_ERROR_OUT_OF_MEMORY, "The host has no memory for the actions in %s. Give fewer.",
-                    path);
-    return annotation ? read_states(actions, annotation, path, error) : read_list(actions, file, path, error);
+    const char *other_form = width == ARM_ACTION ? ", or an object with two or more poses in \"state\"" : "";
+    actions->width = width;
+    return actions_allocate(actions, count, path, other_form, error) &&
+           (annotation ? read_states(actions, annotation, path, error)
+                       : actions_read_list(actions, file, path, "", error));
 }
 
-void cosmos25_actions_clear(Cosmos25Actions *actions)
-{
-    g_free(actions->values);
-}
-
-void cosmos25_actions_upload(Exec *exec, const Cosmos25Actions *actions, int first, Tensor out)
+void cosmos25_actions_upload(Exec *exec, const Actions *actions, int first, Tensor out)
 {
     float *values = exec_write(exec, out);
     if (!values)

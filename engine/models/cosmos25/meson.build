@@ -12,7 +12,6 @@ engine_sources += files(
   'scene.c',
   'stages.c',
   'stem.c',
-  'tracks.c',
   'transfer.c',
   'transformer.c',
   'variant.c',

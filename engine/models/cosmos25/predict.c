@@ -1,12 +1,12 @@
 #include "models/cosmos25/predict.h"
 
 #include "codecs/wan/window.h"
+#include "models/cosmos/windows.h"
 #include "models/cosmos25/actions.h"
 #include "models/cosmos25/stages.h"
 #include "runtime/error.h"
 #include "runtime/input.h"
 
-enum { MIN_WINDOW = 2, MAX_WINDOW = 4096 };
 enum { NVIDIA_CHUNK = 77 };
 enum { MAX_INIT_PICTURES = 1 << 20 }; /* ten hours, after which an input is taken for endless */
 
@@ -14,7 +14,7 @@ typedef struct {
     const Nvfp4Input *init;
     Ending previous; /* of the clip before, */
     int inherited;   /* and how many of its frames this one starts from without repeating them */
-    Cosmos25Actions actions;
+    Actions actions;
 
     int window;  /* pictures that are made at once, */
     int chunk;   /* of which these first ones are used, */
@@ -25,7 +25,7 @@ typedef struct {
 static void free_prediction(gpointer data)
 {
     Prediction *self = data;
-    cosmos25_actions_clear(&self->actions);
+    actions_clear(&self->actions);
     g_bytes_unref(self->previous.pixels);
     g_free(self);
 }
@@ -49,8 +49,7 @@ static gboolean find_inputs(Prediction *self, const Cosmos25Clip *clip, GError *
     self->init = request_find_input(request, NVFP4_ROLE_INIT);
     if (request->chain && !self->init)
         self->previous = chain_get_ending(request->chain);
-    int wanted = init_frames(clip->model);
-    self->inherited = self->previous.frames >= wanted ? wanted : MIN(self->previous.frames, 1);
+    self->inherited = inherited_pictures(&self->previous, init_frames(clip->model));
     if (request->task == NVFP4_TASK_EDIT)
         return REFUSE("This model cannot do task=edit. It can use: auto, continue. To restyle a video, use "
                       "Cosmos-Transfer2.5.");
@@ -78,13 +77,7 @@ static gboolean take_actions(Prediction *self, const Cosmos25Clip *clip, const c
         return REFUSE("Actions start from one picture. Give it as the init input, and leave task unset.");
     if (!cosmos25_actions_read(&self->actions, path, clip->config.action_inputs / per_latent, error))
         return FALSE;
-    guint frames = self->actions.count + (self->init != NULL);
-    if (request->defaulted.frames)
-        request->frames = frames;
-    if (request->frames != frames)
-        request_notify(request, NVFP4_NOTICE_WARNING, "The %d actions make %u frames, so with num-frames=%u, %s.",
-                       self->actions.count, frames, request->frames,
-                       request->frames < frames ? "the last ones are left out" : "actions of zeros follow them");
+    actions_settle_frames(&self->actions, request, "actions of zeros follow them");
     return TRUE;
 }
 
@@ -201,10 +194,8 @@ static int pull_init(Exec *exec, const Cosmos25Clip *clip, Lead *lead)
 static gboolean next_window(Exec *exec, const Cosmos25Clip *clip, Window *window, Lead *lead)
 {
     const Prediction *self = clip->own;
-    /* From the second on, all windows use memory alike. */
-    if (window->last || (exec->dry && window->index == 1) || !exec_ok(exec))
+    if (!window_advance(exec, window, self->window))
         return FALSE;
-    *window = (Window){window->index + 1, self->window, .first_frame = window->first_frame + window->frames};
     if (window->index > 0) {
         window->given = window->repeated = self->overlap;
         lead_advance(exec, lead, window->given);
@@ -215,9 +206,7 @@ static gboolean next_window(Exec *exec, const Cosmos25Clip *clip, Window *window
         window->given = window->repeated = self->inherited;
         lead_inherit(exec, lead, &self->previous, self->inherited);
     }
-    int left = (int)clip->request->frames - window->first_frame;
-    window->frames = MIN(self->chunk - window->repeated, left);
-    window->last = window->frames == left;
+    window_take_frames(window, exec->request, self->chunk);
     return exec_ok(exec);
 }
 

@@ -18,24 +18,13 @@ void cosmos25_scene_free(gpointer data)
     g_free(scene);
 }
 
-static int inherited_pictures(const Cosmos25Scene *scene)
-{
-    return scene->previous.frames >= scene->overlap ? scene->overlap : MIN(scene->previous.frames, 1);
-}
-
-static gboolean has_several_windows(const Cosmos25Clip *clip)
-{
-    const Cosmos25Scene *scene = clip->own;
-    return !clip->request->frames || clip->request->frames + inherited_pictures(scene) > (guint)scene->window;
-}
-
 gboolean cosmos25_scene_set_window(Cosmos25Clip *clip, double window, GError **error)
 {
     Cosmos25Scene *scene = clip->own;
     const WanConfig *vae = &clip->model->vae_config;
     if (window != (int)window)
         return REFUSE("In options, window is not a whole number. Give a count of frames.");
-    scene->window = wan_pictures(vae, wan_latent_frames(vae, window ? (int)window : clip->variant->frames));
+    scene->window = wan_whole_pictures(vae, window ? (int)window : clip->variant->frames);
     scene->tracks.pictures = scene->window;
     scene->tracks.patch = COSMOS25_PATCH * vae->space_factor;
     gboolean continued = scene->starts[0] || clip->request->chain;
@@ -47,6 +36,8 @@ gboolean cosmos25_scene_set_window(Cosmos25Clip *clip, double window, GError **e
         return REFUSE(
             "With %d frames at once, of which %d are given, none would be new. Set a larger window in options.",
             scene->window, scene->overlap);
+    scene->inherited = inherited_pictures(&scene->previous, scene->overlap);
+    scene->several = !clip->request->frames || clip->request->frames + scene->inherited > (guint)scene->window;
     return cosmos25_clip_set_window(clip, scene->window, scene->view_count, error);
 }
 
@@ -54,7 +45,7 @@ void cosmos25_scene_record(const Cosmos25Clip *clip, JsonObject *settings)
 {
     const Cosmos25Scene *scene = clip->own;
     json_object_set_int_member(settings, "window", scene->window);
-    if (has_several_windows(clip))
+    if (scene->several)
         json_object_set_int_member(settings, "overlap", scene->overlap);
     if (scene->previous.frames)
         json_object_set_boolean_member(settings, "continues", TRUE);
@@ -63,7 +54,7 @@ void cosmos25_scene_record(const Cosmos25Clip *clip, JsonObject *settings)
 static int lead_capacity(const Cosmos25Clip *clip)
 {
     const Cosmos25Scene *scene = clip->own;
-    return MAX(scene->start_pictures, has_several_windows(clip) || clip->request->chain ? scene->overlap : 0);
+    return MAX(scene->start_pictures, scene->several || clip->request->chain ? scene->overlap : 0);
 }
 
 static gsize preview_size(const Cosmos25Clip *clip)
@@ -76,7 +67,7 @@ guint64 cosmos25_scene_host_memory(const Cosmos25Clip *clip)
     const Cosmos25Scene *scene = clip->own;
     const Nvfp4Request *request = clip->request;
     return scene->view_count * lead_memory(request, lead_capacity(clip)) + preview_size(clip) +
-           cosmos25_tracks_memory(&scene->tracks, request) + (scene->style ? picture_size(request) : 0);
+           tracks_memory(&scene->tracks, request) + (scene->style ? picture_size(request) : 0);
 }
 
 /* A run of a scene. */
@@ -108,11 +99,9 @@ static gboolean next_window(Exec *exec, Take *take)
 {
     Cosmos25Scene *scene = take->scene;
     Window *window = &take->window;
-    /* From the second on, all windows use memory alike. */
-    if (window->last || (exec->dry && window->index == 1) || !exec_ok(exec))
+    if (!window_advance(exec, window, scene->window))
         return FALSE;
-    *window = (Window){window->index + 1, scene->window, .first_frame = window->first_frame + window->frames};
-    window->repeated = window->index > 0 ? scene->overlap : inherited_pictures(scene);
+    window->repeated = window->index > 0 ? scene->overlap : scene->inherited;
     window->given = window->index == 0 && scene->starts[0] ? scene->start_pictures : window->repeated;
     for (int v = 0; v < scene->view_count && window->index == 0; v++) {
         if (scene->starts[v])
@@ -120,11 +109,9 @@ static gboolean next_window(Exec *exec, Take *take)
         else
             lead_inherit(exec, &take->leads[v], &scene->previous, window->repeated);
     }
-    int left = (exec->request->frames ? (int)exec->request->frames : G_MAXINT) - window->first_frame;
-    window->frames = MIN(window->pictures - window->repeated, left);
-    window->last = window->frames == left;
+    window_take_frames(window, exec->request, window->pictures);
     if (scene->control_count)
-        cosmos25_tracks_pull(exec, &scene->tracks, window);
+        tracks_pull(exec, &scene->tracks, window);
     if (!window->frames) /* the last window's ending stays whole, for the chain */
         return FALSE;
     for (int v = 0; v < scene->view_count && window->index > 0 && window->given; v++) {
@@ -236,7 +223,7 @@ static void encode(Exec *exec, Take *take, const Lead *lead, int track, Tensor l
             if (lead)
                 lead_upload(exec, lead, i, picture);
             else
-                cosmos25_track_upload(exec, &take->scene->tracks, track, window, i, picture);
+                track_upload(exec, &take->scene->tracks, track, window, i, picture);
             wan_encoder_push(exec, clip->encoder, picture);
             exec_progress(exec, ++take->progress);
         }
@@ -257,12 +244,12 @@ static Tensor weigh_tokens(Exec *exec, const Take *take)
 {
     const Cosmos25Scene *scene = take->scene;
     const int64_t *shape = take->latents.shape;
-    if (!cosmos25_tracks_vary(&scene->tracks, scene->view_count))
+    if (!tracks_vary(&scene->tracks, scene->view_count))
         return (Tensor){0};
     Tensor weights = exec_tensor(exec, TYPE_F32,
                                  SHAPE(scene->tracks.count, shape[0] / scene->view_count,
                                        shape[1] / COSMOS25_PATCH * (shape[2] / COSMOS25_PATCH)));
-    cosmos25_tracks_weigh(exec, &scene->tracks, &take->window, weights);
+    tracks_weigh(exec, &scene->tracks, &take->window, weights);
     return tensor_reshape(weights, SHAPE(tensor_count(weights), 1));
 }
 
@@ -276,7 +263,7 @@ static void encode_controls(Exec *exec, Take *take)
         Cosmos25Guide guide = {scene->controls[c], cosmos25_new_latents(exec, take->clip, scene->window, views),
                                (float)scene->tracks.each[(gsize)c * views].control->weight,
                                weights.rank ? part_of(weights, c, scene->control_count) : weights};
-        gboolean black = scene->black_is_absent && cosmos25_track_is_black(exec, &scene->tracks, c, &take->window);
+        gboolean black = scene->black_is_absent && track_is_darker(exec, &scene->tracks, c, &take->window, 1);
         if (black) {
             RUN(exec, combine, .out = guide.latents);
             exec_progress(exec, take->progress += scene->window);
@@ -352,7 +339,7 @@ void cosmos25_scene_generate(Exec *exec, Cosmos25Clip *clip)
     for (int v = 0; v < scene->view_count; v++)
         take.leads[v] = lead_open(exec, lead_capacity(clip));
     take.preview = exec_allocate(exec, preview_size(clip));
-    cosmos25_tracks_open(exec, &scene->tracks);
+    tracks_open(exec, &scene->tracks);
     guint64 before_contexts = 0;
     while (next_window(exec, &take)) {
         take.progress = window->index == 0 ? cosmos25_text_layers(clip) : 0;
@@ -375,7 +362,7 @@ void cosmos25_scene_generate(Exec *exec, Cosmos25Clip *clip)
     }
     lead_hand_on(exec, &take.leads[0]);
     noise_clear(&take.noise);
-    cosmos25_tracks_close(&scene->tracks);
+    tracks_close(&scene->tracks);
     g_free(take.preview);
     for (int v = 0; v < scene->view_count; v++)
         lead_close(&take.leads[v]);

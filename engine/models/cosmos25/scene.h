@@ -1,11 +1,14 @@
 /* A clip with controls, several views, or both. transfer.c and views.c work out what it has, and scene.c makes it. */
 #pragma once
 
+#include "models/cosmos/tracks.h"
+#include "models/cosmos/windows.h"
 #include "models/cosmos25/cameras.h"
 #include "models/cosmos25/clip.h"
 #include "models/cosmos25/control.h"
-#include "models/cosmos25/tracks.h"
 #include "text/siglip.h"
+
+G_STATIC_ASSERT((int)COSMOS25_MAX_VIEWS <= MAX_TRACKS);
 
 typedef enum {
     SEEDS_COUNTED, /* window i has the seed + i */
@@ -22,11 +25,12 @@ typedef struct {
     const Nvfp4Input *starts[COSMOS25_MAX_VIEWS]; /* for all views or none, */
     int start_pictures;                           /* of which these first ones are taken */
     Fit start_fit;
-    Ending previous; /* or the clip before this one */
+    Ending previous; /* or the clip before this one, */
+    int inherited;   /* of which these last ones are taken */
 
     int control_count;
     Cosmos25Control *controls[COSMOS25_MAX_CONTROLS];
-    Cosmos25Tracks tracks;    /* by control, then by view */
+    Tracks tracks;            /* by control, then by view */
     gboolean black_is_absent; /* a black window gives latents of zeros, or among several controls no hints at all */
 
     const Nvfp4Input *style; /* the image context, or NULL */
@@ -34,6 +38,7 @@ typedef struct {
     gboolean blank_negative; /* the negative prompt's features are zeros */
 
     int window, overlap; /* in pictures */
+    gboolean several;
     Cosmos25Seeding seeding;
 } Cosmos25Scene;
 
@@ -48,7 +53,5 @@ void cosmos25_scene_free(gpointer data);
 
 #define COSMOS25_SCENE_RECIPE                                                                                          \
     cosmos25_scene_record, cosmos25_scene_host_memory, cosmos25_scene_generate, cosmos25_scene_free
-
-enum { COSMOS25_MAX_WINDOW = 4096 };
 
 extern const Cosmos25Recipe cosmos25_transfer_recipe, cosmos25_driving_recipe, cosmos25_robot_recipe;

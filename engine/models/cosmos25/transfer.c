@@ -35,7 +35,7 @@ static gboolean add_control(Cosmos25Scene *scene, const Cosmos25Clip *clip, cons
     if (scene->control_count == COSMOS25_MAX_CONTROLS)
         return REFUSE("There are more than %d controls. Give fewer.", COSMOS25_MAX_CONTROLS);
     const Nvfp4Input *mask = request_find_numbered(clip->request, NVFP4_ROLE_MASK, input->number);
-    scene->tracks.each[scene->control_count++] = (Cosmos25Track){input, mask, fit_for(clip, input->kind)};
+    scene->tracks.each[scene->control_count++] = (Track){input, mask, fit_for(clip, input->kind)};
     scene->tracks.count = scene->control_count;
     return TRUE;
 }
@@ -214,7 +214,7 @@ static gboolean prepare(Cosmos25Clip *clip, GError **error)
     g_autofree char *image_encoder = NULL;
     char *paths[COSMOS25_MAX_CONTROLS] = {NULL};
     const Option known[] = {
-        {"window", .number = &window, 1, COSMOS25_MAX_WINDOW},
+        {"window", .number = &window, 1, MAX_WINDOW},
         {"overlap", .choice = &overlap, overlaps},
         {"image-encoder", .text = &image_encoder},
         {0},

@@ -91,7 +91,7 @@ static gboolean choose_driving_views(Cosmos25Scene *scene, const Cosmos25Clip *c
         scene->views[scene->view_count++] = view;
         if (scene->control_count)
             scene->tracks.each[scene->tracks.count++] =
-                (Cosmos25Track){request_find_numbered(request, NVFP4_ROLE_CONTROL, view), .fit = FIT_TORCH_BILINEAR};
+                (Track){request_find_numbered(request, NVFP4_ROLE_CONTROL, view), .fit = FIT_TORCH_BILINEAR};
     }
     return TRUE;
 }
@@ -130,7 +130,7 @@ static gboolean prepare_driving(Cosmos25Clip *clip, GError **error)
     double window = 0;
     int overlap = 1;
     const Option known[] = {
-        {"window", .number = &window, 2, COSMOS25_MAX_WINDOW}, {"overlap", .choice = &overlap, overlaps}, {0}};
+        {"window", .number = &window, MIN_WINDOW, MAX_WINDOW}, {"overlap", .choice = &overlap, overlaps}, {0}};
     clip->config.rope_ratios[0] = 8 / 24.0; /* its window against the base model's */
     if (!choose_driving_views(scene, clip, error) || !cosmos25_clip_settle(clip, known, error))
         return FALSE;

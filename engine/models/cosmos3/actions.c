@@ -3,10 +3,7 @@
 
 #include <math.h>
 
-#include "checkpoint/file.h"
 #include "runtime/error.h"
-
-enum { MAX_FILE_BYTES = 16 << 20, MAX_ACTIONS = 4095, MAX_ACTION_VALUE = 1000000 };
 
 /* The name, the transformer's number for it, and the values in one action. */
 #define DOMAINS(X)                                                                                                     \
@@ -26,10 +23,12 @@ enum { MAX_FILE_BYTES = 16 << 20, MAX_ACTIONS = 4095, MAX_ACTION_VALUE = 1000000
     X("agibot_gear_gripper_ext", 15, 29)                                                                               \
     X("fractal", 20, 10)
 #define NAME(name, number, width) name,
-#define SHAPE_OF(name, number, width) {.domain = (number), 0, (width)},
+#define SHAPE_OF(name, number, width) {(number), (width)},
 
 const char *const action_domains[] = {DOMAINS(NAME) NULL};
-static const Actions domain_shapes[] = {DOMAINS(SHAPE_OF)};
+static const struct {
+    int number, width;
+} domain_shapes[] = {DOMAINS(SHAPE_OF)};
 
 const char *const action_views[] = {"ego_view", "third_person_view", "wrist_view", "concat_view", NULL};
 static const char *const framings[] = {
@@ -51,40 +50,17 @@ static const struct {
     {{960, 960}, {832, 1104}, {1104, 832}, {720, 1280}, {1280, 720}},
 };
 
-static gboolean read_action(float *out, int width, JsonNode *node)
-{
-    if (node_length(node) != (guint)width)
-        return FALSE;
-    for (int i = 0; i < width; i++) {
-        JsonNode *value = node_item(node, i);
-        if (!node_is_number(value) || !(fabs(json_node_get_double(value)) <= MAX_ACTION_VALUE))
-            return FALSE;
-        out[i] = (float)json_node_get_double(value);
-    }
-    return TRUE;
-}
-
 static gboolean read_file(Actions *actions, const char *path, const char *domain, GError **error)
 {
-    g_autofree char *text = file_read_text(path, MAX_FILE_BYTES, NVFP4_ERROR_BAD_SETTING, error);
+    g_autofree char *why_width = g_strdup_printf(", as action-domain=%s has", domain);
     g_autoptr(JsonNode) list = NULL;
-    if (!text || !parse_json_value(text, path, &list, error))
-        return FALSE;
-    guint count = node_length(list);
-    if (count < 1 || count > MAX_ACTIONS)
-        return REFUSE("%s must be a JSON list of 1 to %d actions, each a list of %d numbers.", path, MAX_ACTIONS,
-                      actions->width);
-    actions->values = g_new(float, (gsize)count * actions->width);
-    for (guint i = 0; i < count; i++)
-        if (!read_action(actions->values + (gsize)i * actions->width, actions->width, node_item(list, i)))
-            return REFUSE("In %s, action %u of %u must be a list of %d numbers, as action-domain=%s has, each within "
-                          "%d of zero.",
-                          path, i + 1, count, actions->width, domain, MAX_ACTION_VALUE);
-    actions->count = (int)count;
-    return TRUE;
+    return actions_open_file(path, &list, error) &&
+           actions_allocate(actions, (int)node_length(list), path, "", error) &&
+           actions_read_list(actions, list, path, why_width, error);
 }
 
-gboolean actions_read(Actions *actions, const ActionOptions *options, const Cosmos3Config *config, GError **error)
+gboolean cosmos3_actions_read(Actions *actions, int *domain, const ActionOptions *options, const Cosmos3Config *config,
+                              GError **error)
 {
     if (!options->path)
         return !(options->domain || options->view || options->tier) ||
@@ -95,22 +71,18 @@ gboolean actions_read(Actions *actions, const ActionOptions *options, const Cosm
         g_autofree char *names = g_strjoinv(", ", (char **)action_domains);
         return REFUSE("In options, actions needs action-domain. Use one of: %s.", names);
     }
-    const char *domain = action_domains[options->domain - 1];
-    *actions = domain_shapes[options->domain - 1];
-    if (actions->domain >= config->action_domains || actions->width > config->action_width)
+    const char *name = action_domains[options->domain - 1];
+    *domain = domain_shapes[options->domain - 1].number;
+    actions->width = domain_shapes[options->domain - 1].width;
+    if (*domain >= config->action_domains || actions->width > config->action_width)
         return REFUSE("This model has %d domains of up to %d values, and action-domain=%s is number %d with %d. Use "
                       "another domain or model.",
-                      config->action_domains, config->action_width, domain, actions->domain, actions->width);
-    return read_file(actions, options->path, domain, error);
+                      config->action_domains, config->action_width, name, *domain, actions->width);
+    return read_file(actions, options->path, name, error);
 }
 
-void actions_clear(Actions *actions)
-{
-    g_free(actions->values);
-}
-
-gboolean actions_choose_canvas(const ActionOptions *options, const Nvfp4Request *request, int *width, int *height,
-                               GError **error)
+gboolean cosmos3_actions_choose_canvas(const ActionOptions *options, const Nvfp4Request *request, int *width,
+                                       int *height, GError **error)
 {
     int first = options->tier ? options->tier - 1 : DEFAULT_TIER;
     int last = options->tier ? first : (int)G_N_ELEMENTS(canvases) - 1;
@@ -178,7 +150,7 @@ static void append_aspect(GString *json, double ratio)
     g_string_append_printf(json, "%d,%d", best[0], best[1]);
 }
 
-char *actions_caption(const ActionOptions *options, const PromptStyle *style, const char *prompt)
+char *cosmos3_actions_caption(const ActionOptions *options, const PromptStyle *style, const char *prompt)
 {
     double seconds = style->frames / style->fps;
     int end = (int)rint(seconds);
@@ -195,7 +167,7 @@ char *actions_caption(const ActionOptions *options, const PromptStyle *style, co
     return g_string_free(g_string_append(json, "\"}"), FALSE);
 }
 
-void actions_upload(Exec *exec, const Actions *actions, int first, Tensor out)
+void cosmos3_actions_upload(Exec *exec, const Actions *actions, int first, Tensor out)
 {
     float *values = exec_write(exec, out);
     if (!values)

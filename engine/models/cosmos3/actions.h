@@ -1,6 +1,7 @@
 /* Forward dynamics: a file says what a robot, a car or a camera does between frames, and the clip shows the result. */
 #pragma once
 
+#include "models/cosmos/actions.h"
 #include "models/cosmos3/config.h"
 #include "models/cosmos3/prompt.h"
 
@@ -18,21 +19,15 @@ extern const char *const action_domains[], *const action_views[], *const action_
         "action-tier", .choice = &(o)->tier, action_tiers                                                              \
     }
 
-typedef struct {
-    int domain; /* the transformer's number for it */
-    int count, width;
-    float *values; /* [count, width] */
-} Actions;
-
 /* Leaves the count at 0 if the options name no file. */
-gboolean actions_read(Actions *actions, const ActionOptions *options, const Cosmos3Config *config, GError **error);
-void actions_clear(Actions *actions);
+gboolean cosmos3_actions_read(Actions *actions, int *domain, const ActionOptions *options, const Cosmos3Config *config,
+                              GError **error);
 
 /* The model was trained on a few sizes, with its picture at the top left of one. */
-gboolean actions_choose_canvas(const ActionOptions *options, const Nvfp4Request *request, int *width, int *height,
-                               GError **error);
+gboolean cosmos3_actions_choose_canvas(const ActionOptions *options, const Nvfp4Request *request, int *width,
+                                       int *height, GError **error);
 /* The prompt as the JSON caption that the model expects. */
-char *actions_caption(const ActionOptions *options, const PromptStyle *style, const char *prompt);
+char *cosmos3_actions_caption(const ActionOptions *options, const PromptStyle *style, const char *prompt);
 
 /* Fills F32 `out` of [count, action_dim], from action `first`. Past the file's end, the last action is repeated. */
-void actions_upload(Exec *exec, const Actions *actions, int first, Tensor out);
+void cosmos3_actions_upload(Exec *exec, const Actions *actions, int first, Tensor out);

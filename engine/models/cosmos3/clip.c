@@ -1,5 +1,6 @@
 #include "models/cosmos3/clip.h"
 
+#include "models/cosmos/windows.h"
 #include "models/cosmos3/prompt.h"
 #include "runtime/error.h"
 #include "runtime/options.h"
@@ -83,7 +84,7 @@ static gboolean read_options(const Clip *clip, Options *options, GError **error)
 /* The canvas, and the defaults that NVIDIA gives for forward dynamics. */
 static gboolean take_actions(Clip *clip, Nvfp4Request *request, const ActionOptions *options, GError **error)
 {
-    if (!actions_read(&clip->actions, options, &clip->model->config, error))
+    if (!cosmos3_actions_read(&clip->actions, &clip->action_domain, options, &clip->model->config, error))
         return FALSE;
     if (!clip->actions.count)
         return TRUE;
@@ -92,18 +93,12 @@ static gboolean take_actions(Clip *clip, Nvfp4Request *request, const ActionOpti
                       clip->control_count ? "control" : "distilled model");
     if ((!clip->init && !clip->previous.pixels) || request->task == NVFP4_TASK_CONTINUE)
         return REFUSE("Actions start from one picture. Give it as the init input, and leave task unset.");
-    guint frames = clip->actions.count + (clip->init != NULL);
-    if (request->defaulted.frames)
-        request->frames = frames;
-    if (request->frames != frames)
-        request_notify(request, NVFP4_NOTICE_WARNING, "The %d actions make %u frames, so with num-frames=%u, %s.",
-                       clip->actions.count, frames, request->frames,
-                       request->frames < frames ? "the last ones are left out" : "the last one is repeated");
+    actions_settle_frames(&clip->actions, request, "the last one is repeated");
     if (request->defaulted.steps)
         request->steps = 30;
     if (request->defaulted.guidance)
         request->guidance = 1;
-    return actions_choose_canvas(options, request, &clip->canvas_width, &clip->canvas_height, error);
+    return cosmos3_actions_choose_canvas(options, request, &clip->canvas_width, &clip->canvas_height, error);
 }
 
 static gboolean open_sound(Clip *clip, GError **error)
@@ -144,7 +139,7 @@ static gboolean choose_windows(Clip *clip, int asked, GError **error)
     const WanConfig *vae = &clip->model->vae_config;
     Windows *windows = &clip->windows;
     windows->overlap = clip->control_count || clip->actions.count ? 1 : cosmos3_init_frames(clip->model);
-    clip->inherited = clip->previous.frames >= windows->overlap ? windows->overlap : MIN(clip->previous.frames, 1);
+    clip->inherited = inherited_pictures(&clip->previous, windows->overlap);
 
     int declared = asked > 0 ? asked : clip->model->defaults.window;
     int limit = wan_whole_pictures(vae, declared ? declared : default_window(clip));
@@ -205,7 +200,8 @@ static gboolean tokenize_prompts(Clip *clip, const Options *options, GError **er
         .clip_sentences = options->clip_sentences,
         .transfer = clip->control_count > 0,
     };
-    g_autofree char *caption = clip->actions.count ? actions_caption(&options->actions, &style, request->prompt) : NULL;
+    g_autofree char *caption =
+        clip->actions.count ? cosmos3_actions_caption(&options->actions, &style, request->prompt) : NULL;
     const char *const texts[] = {caption ? caption : request->prompt, request->negative_prompt};
     for (int p = 0; p < clip->guidance.prompt_count && p < MAX_PROMPTS; p++)
         if (!(clip->guidance.prompts[p].ids =

@@ -30,6 +30,7 @@ typedef struct {
     Ending previous;                          /* of the clip before, */
     int inherited; /* and how many of its frames this one starts from without repeating them */
     Actions actions;
+    int action_domain;               /* the transformer's number for it */
     int canvas_width, canvas_height; /* what the encoder sees: larger than the clip only with actions */
 
     Windows windows;

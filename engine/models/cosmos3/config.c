@@ -1,6 +1,7 @@
 /* Fallbacks are the defaults of diffusers' classes. */
 #include "models/cosmos3/config.h"
 
+#include "models/cosmos/windows.h"
 #include "runtime/error.h"
 
 enum { MAX_WIDTH = 1 << 17 };

@@ -31,7 +31,7 @@ typedef struct {
     double distilled_sigmas[MAX_DISTILLED_STEPS];
 } Cosmos3Sampling;
 
-enum { MIN_WINDOW = 2, MAX_WINDOW = 4096, MAX_CONTROL_GUIDANCE = 100 };
+enum { MAX_CONTROL_GUIDANCE = 100 };
 
 /* What the folder's nvfp4.json says of this family's own settings. */
 typedef struct {

@@ -1,15 +1,17 @@
 /* Cuts a clip into windows, and holds in host memory the pictures that go into and come out of each. */
 #pragma once
 
+#include "models/cosmos/tracks.h"
 #include "models/cosmos3/clip.h"
-#include "sampling/lead.h"
+
+G_STATIC_ASSERT((int)MAX_CONTROLS <= MAX_TRACKS);
 
 typedef struct {
     const Clip *clip;
     Window window;
     Lead lead;
-    guint8 *controls; /* [controls, pictures, height, width, 3] */
-    guint8 *preview;  /* room for one */
+    Tracks controls;
+    guint8 *preview; /* room for one */
 } Feed;
 
 /* All that a feed allocates, and what it leaves in a chain. */
@@ -20,6 +22,3 @@ void feed_close(Feed *feed);
 
 /* Pulls what the next window needs. FALSE when the clip is complete or the run has failed. */
 gboolean feed_next_window(Exec *exec, Feed *feed);
-
-/* Fills an F32 picture. */
-void feed_upload_control(Exec *exec, const Feed *feed, int control, int index, Tensor picture);

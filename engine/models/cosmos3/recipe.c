@@ -32,7 +32,7 @@ static void encode_pictures(Exec *exec, const Feed *feed, int source, int count,
         if (source == GIVEN)
             lead_upload(exec, &feed->lead, i, picture);
         else
-            feed_upload_control(exec, feed, source, i, picture);
+            track_upload(exec, &feed->controls, source, &feed->window, i, picture);
         wan_encoder_push(exec, clip->encoder, picture);
         exec_progress(exec, ++*progress);
     }
@@ -73,8 +73,8 @@ static void prepare_tokens(Exec *exec, Clip *clip, const Window *window, Sequenc
     if (sequence->action_count) {
         Tensor values = exec_tensor(exec, TYPE_F32, SHAPE(sequence->action_count, config->action_width));
         int first = window->first_frame - window->repeated + (clip->inherited > 0);
-        actions_upload(exec, &clip->actions, first, values);
-        sequence->actions = cosmos3_embed_actions(exec, clip->transformer, clip->actions.domain, values);
+        cosmos3_actions_upload(exec, &clip->actions, first, values);
+        sequence->actions = cosmos3_embed_actions(exec, clip->transformer, clip->action_domain, values);
     }
 }
 

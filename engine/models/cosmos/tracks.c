@@ -1,13 +1,13 @@
-#include "models/cosmos25/tracks.h"
+#include "models/cosmos/tracks.h"
 
 #include "runtime/input.h"
 
-static gsize coverage_size(const Cosmos25Tracks *tracks, const Nvfp4Request *request)
+static gsize coverage_size(const Tracks *tracks, const Nvfp4Request *request)
 {
     return 1 + (gsize)(request->width / tracks->patch) * (request->height / tracks->patch);
 }
 
-static gboolean has_masks(const Cosmos25Tracks *tracks)
+static gboolean has_masks(const Tracks *tracks)
 {
     for (int t = 0; t < tracks->count; t++)
         if (tracks->each[t].mask)
@@ -15,14 +15,14 @@ static gboolean has_masks(const Cosmos25Tracks *tracks)
     return FALSE;
 }
 
-guint64 cosmos25_tracks_memory(const Cosmos25Tracks *tracks, const Nvfp4Request *request)
+guint64 tracks_memory(const Tracks *tracks, const Nvfp4Request *request)
 {
     gsize slots = (gsize)tracks->count * tracks->pictures;
     return slots * picture_size(request) +
            (has_masks(tracks) ? slots * coverage_size(tracks, request) + picture_size(request) : 0);
 }
 
-void cosmos25_tracks_open(Exec *exec, Cosmos25Tracks *tracks)
+void tracks_open(Exec *exec, Tracks *tracks)
 {
     gsize slots = (gsize)tracks->count * tracks->pictures;
     tracks->pixels = exec_allocate(exec, slots * picture_size(exec->request));
@@ -33,24 +33,24 @@ void cosmos25_tracks_open(Exec *exec, Cosmos25Tracks *tracks)
     memset(tracks->mask_lengths, 0, sizeof tracks->mask_lengths);
 }
 
-void cosmos25_tracks_close(Cosmos25Tracks *tracks)
+void tracks_close(Tracks *tracks)
 {
     g_clear_pointer(&tracks->fitted, g_free);
     g_clear_pointer(&tracks->coverage, g_free);
     g_clear_pointer(&tracks->pixels, g_free);
 }
 
-static guint8 *pixels_at(const Exec *exec, const Cosmos25Tracks *tracks, int track, int slot)
+static guint8 *pixels_at(const Exec *exec, const Tracks *tracks, int track, int slot)
 {
     return tracks->pixels + ((gsize)track * tracks->pictures + slot) * picture_size(exec->request);
 }
 
-static guint8 *coverage_at(const Exec *exec, const Cosmos25Tracks *tracks, int track, int slot)
+static guint8 *coverage_at(const Exec *exec, const Tracks *tracks, int track, int slot)
 {
     return tracks->coverage + ((gsize)track * tracks->pictures + slot) * coverage_size(tracks, exec->request);
 }
 
-static void copy_slot(Exec *exec, Cosmos25Tracks *tracks, int to, int from)
+static void copy_slot(Exec *exec, Tracks *tracks, int to, int from)
 {
     for (int t = 0; t < tracks->count; t++) {
         memmove(pixels_at(exec, tracks, t, to), pixels_at(exec, tracks, t, from), picture_size(exec->request));
@@ -66,7 +66,7 @@ static int is_white(const guint8 *pixel)
 }
 
 /* The reference shrinks a mask without a filter, so only the four pixels in the middle of each token count. */
-static void measure_mask(Exec *exec, Cosmos25Tracks *tracks, const Nvfp4Picture *picture, guint8 *coverage)
+static void measure_mask(Exec *exec, Tracks *tracks, const Nvfp4Picture *picture, guint8 *coverage)
 {
     gsize width = exec->request->width, height = exec->request->height, patch = tracks->patch;
     fit_picture(exec, picture, FIT_OPENCV_LINEAR, tracks->fitted, (int)width, (int)height);
@@ -84,7 +84,7 @@ static void measure_mask(Exec *exec, Cosmos25Tracks *tracks, const Nvfp4Picture 
 }
 
 /* A mask that has ended stays as it was, so that one image can serve a whole clip. */
-static void pull_mask(Exec *exec, Cosmos25Tracks *tracks, int track, int frame, int slot)
+static void pull_mask(Exec *exec, Tracks *tracks, int track, int frame, int slot)
 {
     const Nvfp4Input *mask = tracks->each[track].mask;
     guint8 *coverage = coverage_at(exec, tracks, track, slot);
@@ -105,12 +105,12 @@ static void pull_mask(Exec *exec, Cosmos25Tracks *tracks, int track, int frame, 
 }
 
 /* FALSE if any control has ended. */
-static gboolean pull_slot(Exec *exec, Cosmos25Tracks *tracks, int frame, int slot)
+static gboolean pull_slot(Exec *exec, Tracks *tracks, int frame, int slot)
 {
     const Nvfp4Request *request = exec->request;
     const Nvfp4Input *ended = NULL, *going = NULL;
     for (int t = 0; t < tracks->count; t++) {
-        const Cosmos25Track *track = &tracks->each[t];
+        const Track *track = &tracks->each[t];
         Nvfp4Picture picture;
         gboolean pulled = input_pull(exec, track->control, frame, &picture);
         *(pulled ? &going : &ended) = track->control;
@@ -127,7 +127,7 @@ static gboolean pull_slot(Exec *exec, Cosmos25Tracks *tracks, int frame, int slo
     return !ended;
 }
 
-void cosmos25_tracks_pull(Exec *exec, Cosmos25Tracks *tracks, Window *window)
+void tracks_pull(Exec *exec, Tracks *tracks, Window *window)
 {
     if (!exec_running(exec))
         return;
@@ -142,25 +142,24 @@ void cosmos25_tracks_pull(Exec *exec, Cosmos25Tracks *tracks, Window *window)
         copy_slot(exec, tracks, slot, window->repeated); /* the previous clip's control is gone */
 }
 
-gboolean cosmos25_track_is_black(Exec *exec, const Cosmos25Tracks *tracks, int track, const Window *window)
+gboolean track_is_darker(Exec *exec, const Tracks *tracks, int track, const Window *window, int level)
 {
     if (!exec_running(exec))
         return FALSE;
     const guint8 *values = pixels_at(exec, tracks, track, 0);
     for (gsize i = 0, count = (window->repeated + window->frames) * picture_size(exec->request); i < count; i++)
-        if (values[i])
+        if (values[i] >= level)
             return FALSE;
     return TRUE;
 }
 
-static int slot_of(const Cosmos25Tracks *tracks, const Window *window, int index)
+static int slot_of(const Tracks *tracks, const Window *window, int index)
 {
     int count = window->repeated + window->frames;
     return tracks->mirrored ? window_mirrored_index(index, count) : MIN(index, count - 1);
 }
 
-void cosmos25_track_upload(Exec *exec, const Cosmos25Tracks *tracks, int track, const Window *window, int index,
-                           Tensor picture)
+void track_upload(Exec *exec, const Tracks *tracks, int track, const Window *window, int index, Tensor picture)
 {
     float *out = exec_write(exec, picture);
     if (!out)
@@ -170,7 +169,7 @@ void cosmos25_track_upload(Exec *exec, const Cosmos25Tracks *tracks, int track, 
     exec_write_done(exec, picture);
 }
 
-gboolean cosmos25_tracks_vary(const Cosmos25Tracks *tracks, int views)
+gboolean tracks_vary(const Tracks *tracks, int views)
 {
     for (int t = 0; t < tracks->count; t++)
         if (tracks->each[t].control->weight != tracks->each[t - t % views].control->weight)
@@ -178,7 +177,7 @@ gboolean cosmos25_tracks_vary(const Cosmos25Tracks *tracks, int views)
     return has_masks(tracks);
 }
 
-static gboolean any_mask_is_dark(Exec *exec, const Cosmos25Tracks *tracks, const Window *window)
+static gboolean any_mask_is_dark(Exec *exec, const Tracks *tracks, const Window *window)
 {
     for (int t = 0; t < tracks->count; t++)
         for (int slot = 0; slot < window->repeated + window->frames && tracks->each[t].mask; slot++)
@@ -188,8 +187,7 @@ static gboolean any_mask_is_dark(Exec *exec, const Cosmos25Tracks *tracks, const
 }
 
 /* As in space, only the two pictures in the middle of a latent frame's four count. */
-static float covered_share(Exec *exec, const Cosmos25Tracks *tracks, int track, const Window *window, int frame,
-                           int64_t token)
+static float covered_share(Exec *exec, const Tracks *tracks, int track, const Window *window, int frame, int64_t token)
 {
     int white = 0;
     for (int i = 1; i <= 2; i++)
@@ -198,7 +196,7 @@ static float covered_share(Exec *exec, const Cosmos25Tracks *tracks, int track, 
 }
 
 /* As the reference, it keeps each token's sum of weights within 1 only while a mask hides something. */
-void cosmos25_tracks_weigh(Exec *exec, const Cosmos25Tracks *tracks, const Window *window, Tensor weights)
+void tracks_weigh(Exec *exec, const Tracks *tracks, const Window *window, Tensor weights)
 {
     float *out = exec_write(exec, weights);
     if (!out)
