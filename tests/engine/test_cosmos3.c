@@ -3,6 +3,7 @@
 #include "models/cosmos3/prompt.h"
 #include "models/cosmos3/transformer.h"
 #include "parity.h"
+#include "sampling/noise.h"
 #include "sources.h"
 
 static JsonObject *cases;

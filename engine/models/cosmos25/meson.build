@@ -10,6 +10,7 @@ engine_sources += files(
   'pass.c',
   'predict.c',
   'scene.c',
+  'scene_run.c',
   'stages.c',
   'stem.c',
   'transfer.c',

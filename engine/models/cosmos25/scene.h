@@ -1,4 +1,5 @@
-/* A clip with controls, several views, or both. transfer.c and views.c work out what it has, and scene.c makes it. */
+/* A clip with controls, several views, or both. transfer.c and views.c work out what it has, and scene_run.c makes it.
+ */
 #pragma once
 
 #include "models/cosmos/tracks.h"

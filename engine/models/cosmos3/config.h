@@ -1,8 +1,6 @@
 #pragma once
 
 #include "checkpoint/config.h"
-#include "sampling/grids.h"
-#include "sampling/sampler.h"
 #include "text/decoder.h"
 
 typedef struct {
@@ -20,17 +18,6 @@ typedef struct {
     int action_width, action_domains; /* the first is 0 without actions */
 } Cosmos3Config;
 
-enum { MAX_DISTILLED_STEPS = 64 };
-
-/* How the folder's pipeline runs the transformer. */
-typedef struct {
-    gboolean system_prompt;
-    Solver solver;
-    Grids grids;
-    int distilled_steps; /* 0 unless the model is distilled */
-    double distilled_sigmas[MAX_DISTILLED_STEPS];
-} Cosmos3Sampling;
-
 enum { MAX_CONTROL_GUIDANCE = 100 };
 
 /* What the folder's nvfp4.json says of this family's own settings. */
@@ -42,8 +29,3 @@ typedef struct {
 
 gboolean cosmos3_defaults_read(Cosmos3Defaults *defaults, const char *folder, GError **error);
 gboolean cosmos3_config_read(Cosmos3Config *cosmos, const char *transformer_folder, GError **error);
-gboolean cosmos3_sampling_read(Cosmos3Sampling *sampling, const char *folder, Config *index, gboolean is_edge,
-                               GError **error);
-/* Settles the request's schedule and shift, and refuses what a distilled model cannot do. */
-gboolean cosmos3_schedule(Schedule *schedule, const Cosmos3Sampling *sampling, Nvfp4Request *request, gboolean transfer,
-                          GError **error);

@@ -2,6 +2,7 @@
 
 #include "codecs/wan/wan.h"
 #include "models/cosmos3/config.h"
+#include "models/cosmos3/sampling.h"
 #include "text/tokenizer.h"
 
 typedef struct {

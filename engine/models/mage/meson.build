@@ -3,6 +3,7 @@ engine_sources += files(
   'config.c',
   'mage.c',
   'modulation.c',
+  'pcg.c',
   'pictures.c',
   'prompt.c',
   'recipe.c',

@@ -45,68 +45,6 @@ static GArray *key_number(const char *text)
     return words;
 }
 
-/* What follows is numpy.random.default_rng(): a SeedSequence, which starts a PCG64. */
-
-static guint32 hash_word(guint32 value, guint32 *constant, guint32 multiplier)
-{
-    value ^= *constant;
-    value *= *constant *= multiplier;
-    return value ^ value >> 16;
-}
-
-static void fill_pool(guint32 pool[WATERMARK_POOL], const GArray *words)
-{
-    const guint32 multiplier = 0x931e8875;
-    guint32 constant = 0x43b0d7e5;
-    for (guint i = 0; i < WATERMARK_POOL; i++)
-        pool[i] = hash_word(i < words->len ? g_array_index(words, guint32, i) : 0, &constant, multiplier);
-    for (guint from = 0; from < MAX(words->len, WATERMARK_POOL); from++)
-        for (guint to = 0; to < WATERMARK_POOL; to++) {
-            if (to == from)
-                continue;
-            guint32 source = from < WATERMARK_POOL ? pool[from] : g_array_index(words, guint32, from);
-            guint32 mixed = 0xca01f9dd * pool[to] - 0x4973f715 * hash_word(source, &constant, multiplier);
-            pool[to] = mixed ^ mixed >> 16;
-        }
-}
-
-__extension__ typedef unsigned __int128 Wide;
-
-typedef struct {
-    Wide state, increment;
-    guint64 output; /* its halves are handed out in turn, the low one first */
-    gboolean half_used;
-} Pcg;
-
-static void pcg_step(Pcg *pcg)
-{
-    pcg->state = pcg->state * ((Wide)0x2360ed051fc65da4 << 64 | 0x4385df649fccf645) + pcg->increment;
-}
-
-static Pcg pcg_start(const WatermarkKey *key)
-{
-    guint32 constant = 0x8b51f9dd;
-    guint64 seed[4] = {0};
-    for (int i = 0; i < 8; i++)
-        seed[i / 2] |= (guint64)hash_word(key->pool[i % WATERMARK_POOL], &constant, 0x58f38ded) << i % 2 * 32;
-    Pcg pcg = {.increment = ((Wide)seed[2] << 64 | seed[3]) << 1 | 1};
-    pcg.state = pcg.increment + ((Wide)seed[0] << 64 | seed[1]);
-    pcg_step(&pcg);
-    return pcg;
-}
-
-static guint32 pcg_draw(Pcg *pcg)
-{
-    pcg->half_used = !pcg->half_used;
-    if (!pcg->half_used)
-        return (guint32)(pcg->output >> 32);
-    pcg_step(pcg);
-    guint64 folded = (guint64)(pcg->state >> 64) ^ (guint64)pcg->state;
-    guint turn = (guint)(pcg->state >> 122);
-    pcg->output = folded >> turn | folded << (-turn & 63);
-    return (guint32)pcg->output;
-}
-
 /* The result is empty if the user has no key. */
 static char *read_user_key(GError **error)
 {
@@ -129,7 +67,7 @@ gboolean watermark_key_find(WatermarkKey *key, GError **error)
         return FALSE;
     key->custom = *text != '\0';
     g_autoptr(GArray) words = key_number(key->custom ? text : PUBLISHED_KEY);
-    fill_pool(key->pool, words);
+    pcg_fill_pool(key->pool, words);
     return TRUE;
 }
 
@@ -152,7 +90,7 @@ static void draw(Exec *exec, const WatermarkKey *key, guint64 seed, float *out, 
     guint8 message[DIGEST_BYTES];
     sha256(PAYLOAD, message);
     /* One stream gives first every value's mask, and then which bit of the message each value carries. */
-    Pcg masks = pcg_start(key), places = masks;
+    Pcg masks = pcg_start(key->pool), places = masks;
     for (int64_t i = 0; i < tokens * channels; i++)
         pcg_draw(&places);
     Noise magnitudes = noise_start(seed & G_MAXINT32);

@@ -2,12 +2,11 @@
  * magnitudes. */
 #pragma once
 
+#include "models/mage/pcg.h"
 #include "runtime/exec.h"
 
-enum { WATERMARK_POOL = 4 };
-
 typedef struct {
-    guint32 pool[WATERMARK_POOL]; /* of NumPy's SeedSequence */
+    guint32 pool[PCG_POOL];
     gboolean custom;
 } WatermarkKey;
 
