@@ -48,7 +48,8 @@ void wan_encoder_free(WanEncoder *encoder);
 /* Fills dense F32 `latents` of [frames, rows, columns, channels] with the normalized means of the [height, width, 3]
  * pictures that are pushed. If it has fewer rows or columns than those give, the bottom and the right are left out. */
 void wan_encoder_begin(Exec *exec, WanEncoder *encoder, int64_t height, int64_t width, Tensor latents);
-/* After `begin`: gives samples of the posterior in place of its means. `draws` are F32 Gaussians, as the latents. */
+/* After `begin`: gives samples of the posterior in place of its means. `draws` are F32 Gaussians, for at least the
+ * frames of the latents, or no tensor. */
 void wan_encoder_sample(WanEncoder *encoder, Tensor draws);
 void wan_encoder_push(Exec *exec, WanEncoder *encoder, Tensor picture);
 void wan_encoder_finish(Exec *exec, WanEncoder *encoder);

@@ -1,1 +1,1 @@
-engine_sources += files('actions.c', 'tracks.c', 'windows.c')
+engine_sources += files('actions.c', 'footage.c', 'tracks.c', 'windows.c')

@@ -1,6 +1,7 @@
 #include "models/cosmos25/predict.h"
 
 #include "codecs/wan/window.h"
+#include "models/cosmos/footage.h"
 #include "models/cosmos/windows.h"
 #include "models/cosmos25/actions.h"
 #include "models/cosmos25/stages.h"
@@ -233,7 +234,7 @@ static Tensor encode_given(Exec *exec, Cosmos25Clip *clip, const Window *window,
     if (!window->given)
         return (Tensor){0};
     Tensor clean = cosmos25_new_latents(exec, clip, lead->capacity, 1);
-    cosmos25_encode_lead(exec, clip, lead, window->given, clean, &progress);
+    footage_encode(exec, clip->encoder, (Footage){window, .lead = lead}, clean, &progress);
     return clean;
 }
 

@@ -1,5 +1,6 @@
 /* Makes a scene, window by window. */
 #include "codecs/wan/window.h"
+#include "models/cosmos/footage.h"
 #include "models/cosmos25/scene.h"
 #include "models/cosmos25/stages.h"
 #include "runtime/input.h"
@@ -160,29 +161,14 @@ static void draw_noise(Exec *exec, Take *take)
  * each time. */
 static void encode(Exec *exec, Take *take, const Lead *lead, int track, Tensor latents)
 {
-    const Cosmos25Clip *clip = take->clip;
-    const Window *window = &take->window;
-    int count = lead ? window->given : window->pictures;
+    Footage footage = {&take->window, lead, &take->scene->tracks, .track = track};
     guint64 mark = exec_mark(exec);
-    Tensor picture = exec_tensor(exec, TYPE_F32, SHAPE(clip->request->height, clip->request->width, 3)), draws = {0};
     if (take->scene->seeding == SEEDS_SHARED) {
-        draws = cosmos25_new_latents(exec, clip, window->pictures, 1);
-        noise_fill_latents(exec, &take->noise, draws);
+        footage.draws = cosmos25_new_latents(exec, take->clip, take->window.pictures, 1);
+        noise_fill_latents(exec, &take->noise, footage.draws);
     }
-    if (count) {
-        wan_encoder_begin(exec, clip->encoder, picture.shape[0], picture.shape[1], latents);
-        if (draws.rank)
-            wan_encoder_sample(clip->encoder, tensor_slice(draws, 0, 0, latents.shape[0]));
-        for (int i = 0; i < count && exec_ok(exec); i++) {
-            if (lead)
-                lead_upload(exec, lead, i, picture);
-            else
-                track_upload(exec, &take->scene->tracks, track, window, i, picture);
-            wan_encoder_push(exec, clip->encoder, picture);
-            exec_progress(exec, ++take->progress);
-        }
-        wan_encoder_finish(exec, clip->encoder);
-    }
+    if (latents.rank)
+        footage_encode(exec, take->clip->encoder, footage, latents, &take->progress);
     exec_release(exec, mark);
 }
 

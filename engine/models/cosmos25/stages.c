@@ -64,20 +64,6 @@ void cosmos25_fit_preview(Exec *exec, Cosmos25Clip *clip)
         wan_preview_fit(exec, &clip->model->vae_config, clip->encoder, &clip->model->preview_map);
 }
 
-void cosmos25_encode_lead(Exec *exec, Cosmos25Clip *clip, const Lead *lead, int count, Tensor latents, gint64 *progress)
-{
-    guint64 mark = exec_mark(exec);
-    Tensor picture = exec_tensor(exec, TYPE_F32, SHAPE(clip->request->height, clip->request->width, 3));
-    wan_encoder_begin(exec, clip->encoder, picture.shape[0], picture.shape[1], latents);
-    for (int i = 0; i < count && exec_ok(exec); i++) {
-        lead_upload(exec, lead, i, picture);
-        wan_encoder_push(exec, clip->encoder, picture);
-        exec_progress(exec, ++*progress);
-    }
-    wan_encoder_finish(exec, clip->encoder);
-    exec_release(exec, mark);
-}
-
 Noise cosmos25_noise_start(const Cosmos25Clip *clip, guint64 seed)
 {
     gboolean numpy = clip->config.dialect == DIALECT_NVIDIA && clip->solver == SOLVER_UNIPC;

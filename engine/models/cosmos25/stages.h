@@ -13,10 +13,6 @@ Tensor cosmos25_encode_prompts(Exec *exec, Cosmos25Clip *clip);
 /* Once in a clip's first encode phase. Does nothing unless previews need it. */
 void cosmos25_fit_preview(Exec *exec, Cosmos25Clip *clip);
 
-/* Fills `latents` from the first `count` pictures of the lead, and counts them in `progress`. */
-void cosmos25_encode_lead(Exec *exec, Cosmos25Clip *clip, const Lead *lead, int count, Tensor latents,
-                          gint64 *progress);
-
 /* NumPy's for NVIDIA's UniPC samplers, and otherwise torch's. */
 Noise cosmos25_noise_start(const Cosmos25Clip *clip, guint64 seed);
 

@@ -2,6 +2,7 @@
 #include "models/cosmos3/recipe.h"
 
 #include "codecs/wan/window.h"
+#include "models/cosmos/footage.h"
 #include "models/cosmos3/feed.h"
 #include "runtime/layers.h"
 #include "runtime/output.h"
@@ -19,27 +20,6 @@ static void encode_text(Exec *exec, Clip *clip)
         exec_require_finite(exec, guidance->prompts[p].text, "The transformer");
 }
 
-enum { GIVEN = -1 };
-
-/* `source` is GIVEN or a control's index. */
-static void encode_pictures(Exec *exec, const Feed *feed, int source, int count, Tensor latents, gint64 *progress)
-{
-    const Clip *clip = feed->clip;
-    guint64 mark = exec_mark(exec);
-    Tensor picture = exec_tensor(exec, TYPE_F32, SHAPE(clip->canvas_height, clip->canvas_width, 3));
-    wan_encoder_begin(exec, clip->encoder, clip->canvas_height, clip->canvas_width, latents);
-    for (int i = 0; i < count && exec_ok(exec); i++) {
-        if (source == GIVEN)
-            lead_upload(exec, &feed->lead, i, picture);
-        else
-            track_upload(exec, &feed->controls, source, &feed->window, i, picture);
-        wan_encoder_push(exec, clip->encoder, picture);
-        exec_progress(exec, ++*progress);
-    }
-    wan_encoder_finish(exec, clip->encoder);
-    exec_release(exec, mark);
-}
-
 /* Returns the latents of the given pictures, if there are any. */
 static Tensor encode_inputs(Exec *exec, const Feed *feed, Sequence *sequence, gint64 progress)
 {
@@ -49,13 +29,15 @@ static Tensor encode_inputs(Exec *exec, const Feed *feed, Sequence *sequence, gi
     if (window->given) {
         /* Only a pull tells an image from a video, so both get the memory that was planned for a video. */
         clean = new_latents(exec, clip, &sequence->video, clip->actions.count ? 1 : 2);
-        encode_pictures(exec, feed, GIVEN, window->given, clean, &progress);
+        Footage given = {window, &feed->lead, .canvas_width = clip->canvas_width, .canvas_height = clip->canvas_height};
+        footage_encode(exec, clip->encoder, given, clean, &progress);
         sequence->clean_frames = wan_latent_frames(&clip->model->vae_config, window->given);
         clean = tensor_slice(clean, 0, 0, sequence->clean_frames);
     }
     for (int c = 0; c < sequence->control_count; c++) {
         sequence->controls[c] = new_latents(exec, clip, &sequence->video, sequence->video.frames);
-        encode_pictures(exec, feed, clip->idle_controls + c, window->pictures, sequence->controls[c], &progress);
+        Footage control = {window, .tracks = &feed->controls, .track = clip->idle_controls + c};
+        footage_encode(exec, clip->encoder, control, sequence->controls[c], &progress);
     }
     return clean;
 }
