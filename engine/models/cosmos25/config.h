@@ -17,13 +17,13 @@ typedef struct {
 } Cosmos25Names;
 
 /* What a transformer has beside the base. */
-typedef enum { HAS_ACTIONS = 1 << 0, HAS_CONTROL = 1 << 1, HAS_VIEWS = 1 << 2, HAS_CAMERA = 1 << 3 } Cosmos25Part;
+enum { HAS_ACTIONS = 1 << 0, HAS_CONTROL = 1 << 1, HAS_VIEWS = 1 << 2, HAS_CAMERA = 1 << 3 };
 
 typedef struct {
     Cosmos25Dialect dialect;
     const Cosmos25Names *names;
     const char *prefix; /* of every name, such as "net." */
-    unsigned parts;     /* Cosmos25Part */
+    unsigned parts;     /* HAS_ bits */
 
     int width, heads, head_width, mlp_width, blocks, modulation_rank;
     int latent_channels;

@@ -9,6 +9,7 @@ engine_sources += files(
   'lora_rules.c',
   'pass.c',
   'predict.c',
+  'predict_run.c',
   'scene.c',
   'scene_run.c',
   'stages.c',

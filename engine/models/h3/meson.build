@@ -3,6 +3,7 @@ engine_sources += files(
   'clip.c',
   'components.c',
   'conditions.c',
+  'conditions_run.c',
   'config.c',
   'h3.c',
   'identity.c',
