@@ -35,6 +35,10 @@ foreach name, part : quick_parts
   endif
 endforeach
 
+test('cuda-precision', executable('test-precision', 'test_precision.c', dependencies: emulated_test_dep),
+  env: test_env, kwargs: quick,
+)
+
 test('cuda-h3-card', executable('test-h3-card', 'test_h3_card.c', dependencies: [emulated_test_dep, h3_test_dep]),
   env: test_env, kwargs: quick,
 )

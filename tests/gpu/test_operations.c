@@ -2,8 +2,6 @@
 #include "check/trial.h"
 #include "cuda/backend.h"
 #include "emulated.h"
-#include "parity.h"
-#include "reference/reference.h"
 
 /* rows, outputs, columns: two weights in one call, of which only the second is made for FP4 inputs */
 static Op build_mixed_linear(Trial *trial, const int *sizes)
@@ -251,90 +249,6 @@ static void test_large_transfers(Fixture *f, G_GNUC_UNUSED gconstpointer data)
     device->close(device);
 }
 
-/* One rounding that goes the other way moves an FP4 value by a whole step, so whole models drift apart. Instead each
- * linear of a model is repeated by the reference, on a copy of the GPU's memory. */
-static struct {
-    Device gpu; /* as it was */
-    Tensor memory;
-    int fp4_layers;
-} shadow;
-
-static uintptr_t note_allocation(Device *device, size_t size)
-{
-    shadow.memory = tensor_dense(shadow.gpu.allocate(device, size), TYPE_U8, SHAPE((int64_t)size));
-    return shadow.memory.address;
-}
-
-static void *copy_memory(Device *device)
-{
-    void *copy = g_memdup2(device->map(device, shadow.memory, false), shadow.memory.shape[0]);
-    device->unmap(device, shadow.memory, false);
-    return copy;
-}
-
-static char *in_copy(const void *copy, const void *address)
-{
-    return address ? (char *)copy + ((uintptr_t)address - shadow.memory.address) : NULL;
-}
-
-static Tensor tensor_in_copy(const void *copy, Tensor tensor)
-{
-    tensor.address = (uintptr_t)in_copy(copy, (void *)tensor.address);
-    return tensor;
-}
-
-static float *values_of(Tensor tensor)
-{
-    float *values = g_new(float, tensor_count(tensor));
-    reference_combine(&(CombineOp){tensor_dense((uintptr_t)values, TYPE_F32, 2, tensor.shape), {{1, tensor}}});
-    return values;
-}
-
-static void run_with_shadow(Device *device, const Op *op, uintptr_t workspace)
-{
-    gboolean repeat = op->kind == OP_LINEAR && op->linear.quantize == QUANTIZE_FP4;
-    g_autofree void *before = repeat ? copy_memory(device) : NULL;
-    shadow.gpu.run(device, op, workspace);
-    g_autofree void *after = repeat ? copy_memory(device) : NULL;
-    for (int i = 0; repeat && i < projection_count(&op->linear); i++) {
-        const Projection *p = &op->linear.projections[i];
-        Weight weight = *p->weight;
-        weight.data = in_copy(before, weight.data);
-        weight.block_scales = in_copy(before, weight.block_scales);
-        weight.input_scale.data = in_copy(before, weight.input_scale.data);
-        weight.bias.data = in_copy(before, weight.bias.data);
-        const Projection twin = {&weight, tensor_in_copy(before, p->out),
-                                 .residual = tensor_in_copy(before, p->residual)};
-        reference_linear(&(LinearOp){tensor_in_copy(before, op->linear.in), {twin}, QUANTIZE_FP4});
-        g_autofree float *want = values_of(twin.out), *got = values_of(tensor_in_copy(after, p->out));
-        g_assert_cmpfloat(relative_error(got, want, tensor_count(p->out)), <, 0.006);
-        shadow.fp4_layers += weight.fp4_activations;
-    }
-}
-
-static void test_w4a4_model(Fixture *f, G_GNUC_UNUSED gconstpointer data)
-{
-    nvfp4_request_set_steps(f->request, 0);
-    nvfp4_request_set_frames(f->request, 1);
-    Device *device = open_device(f);
-    shadow.gpu = *device;
-    device->allocate = note_allocation;
-    device->run = run_with_shadow;
-
-    nvfp4_request_set_precision(f->request, NVFP4_PRECISION_EXACT);
-    g_assert_true(run_on(f, COSMOS3 "/distilled", device, NULL));
-    nvfp4_request_set_precision(f->request, NVFP4_PRECISION_AUTO);
-    nvfp4_request_set_steps(f->request, 1);
-    g_assert_true(run_on(f, COSMOS3 "/nano", device, NULL)); /* its weights are for BF16 inputs */
-    g_assert_false(device->paths_taken & PATH_FP4);
-
-    nvfp4_request_set_steps(f->request, 0);
-    g_assert_true(run_on(f, COSMOS3 "/distilled", device, NULL));
-    g_assert_true(device->paths_taken & PATH_FP4);
-    g_assert_cmpint(shadow.fp4_layers, >, 50);
-    device->close(device);
-}
-
 int main(int argc, char **argv)
 {
     emulated_test_init(&argc, &argv);
@@ -353,6 +267,5 @@ int main(int argc, char **argv)
     add_test("/bounded/plans", NULL, test_plans_are_bounded);
     add_test("/bounded/queue", NULL, test_queue_is_bounded);
     add_test("/large-transfers", NULL, test_large_transfers);
-    add_test("/w4a4-model", NULL, test_w4a4_model);
     return g_test_run();
 }
