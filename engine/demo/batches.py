@@ -19,15 +19,9 @@ from latents import LABELS, Clip, Dataset, Group
 
 TOKENS = 1440  # video tokens in a batch
 HINTS = 2 + len(SHAPES)
-
-
 KINDS = ("plain", "control", "other format", "image")
-PADDINGS = (
-    2,
-    8,
-    30,
-    120,
-)  # meaningless words in a prompt. Prompts are padded to the longest, so a batch has one limit.
+# The most meaningless words in a prompt. Prompts are padded to the longest, so a batch has one limit.
+PADDINGS = (2, 8, 30, 120)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from torch import Tensor
 import clips
 import vae
 from clips import Format, Scene
-from training import Weights
+from training import Weights, save
 
 LABELS = list(itertools.product(clips.COLOURS, clips.SHAPES, clips.DIRECTIONS))
 CLIPS_PER_LABEL = 44
@@ -94,8 +94,7 @@ def build(weights: Weights) -> Dataset:
 
 def cached(weights: Weights, path: Path) -> Dataset:
     if not path.exists():
-        torch.save(build(weights), path.with_suffix(".part"))
-        path.with_suffix(".part").replace(path)
+        save(build(weights), path)
     with torch.serialization.safe_globals([Dataset, Clip, Scene, Format]):
         dataset: Dataset = torch.load(path)
     return dataset

@@ -45,6 +45,12 @@ def muon_step(weights: Weights, momenta: Weights, rate: float) -> None:
             weight.mul_(1 - rate * WEIGHT_DECAY).sub_(update.reshape(weight.shape), alpha=rate * gain)
 
 
+def save(state: object, path: Path) -> None:
+    """An interrupted run leaves the earlier file, or none."""
+    torch.save(state, path.with_suffix(".part"))
+    path.with_suffix(".part").replace(path)
+
+
 def train(
     weights: Weights, hidden: list[str], loss_at: Callable[[int, Random], Tensor], steps: int, rate: float, path: Path
 ) -> None:
@@ -74,9 +80,7 @@ def train(
 
         losses.append(loss.item())
         if (step + 1) % SAVE_EVERY == 0 or step + 1 == steps:
-            state = {"step": step + 1, "weights": weights, "momenta": momenta, "adam": adam.state_dict()}
-            torch.save(state, path.with_suffix(".part"))
-            path.with_suffix(".part").replace(path)
+            save({"step": step + 1, "weights": weights, "momenta": momenta, "adam": adam.state_dict()}, path)
             elapsed = time.monotonic() - started
             print(f"{path.stem} {step + 1}/{steps}: loss {fmean(losses):.4f}, {elapsed:.0f} s", flush=True)
             losses.clear()
