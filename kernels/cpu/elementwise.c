@@ -70,9 +70,8 @@ static void rope_row(const Rows *rows, int64_t row)
 {
     const RopeOp *op = rows->op;
     for (int64_t head = 0; head < op->in.shape[1]; head++) {
-        float *out = row_at(&op->out, row) + head * op->out.stride[1];
-        normalize(rows, out, row_at(&op->in, row) + head * op->in.stride[1], op->in.shape[2], rope_norm_kind(op),
-                  op->epsilon);
+        float *out = head_at(&op->out, row, head);
+        normalize(rows, out, head_at(&op->in, row, head), op->in.shape[2], rope_norm_kind(op), op->epsilon);
         if (op->cos.rank)
             rows->routines->rotate(out, row_at(&op->cos, row), row_at(&op->sin, row), op->cos.shape[1], op->pairing);
     }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cpu/kernels.h"
-#include "reference/reference.h"
+#include "formats.h"
 
 enum { TASK_ELEMENTS = 1 << 12, LEAST_ROWS = 48, PHASE_TAPS = SNAKE_TAPS / 2, REACH = PHASE_TAPS / 2 };
 

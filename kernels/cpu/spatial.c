@@ -1,6 +1,6 @@
 /* Operations that mix neighbouring pixels, and keep channels apart. A task makes a line of the output. */
 #include "cpu/kernels.h"
-#include "reference/reference.h"
+#include "formats.h"
 
 typedef struct Lines Lines;
 struct Lines {
