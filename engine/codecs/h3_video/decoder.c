@@ -79,7 +79,9 @@ void h3_video_decode(Exec *exec, H3VideoVae *vae, Tensor latents, int pictures, 
     Tensor colours = colour_table(exec, width);
     for (int chunk = 0, done = 0; chunk < chunks && done < pictures && exec_ok(exec); chunk++) {
         Tensor made = tensor_slice(canvas, 0, 0, MIN(pictures - done, PICTURES));
-        for (int64_t row = 0; row < h3_tiling(&vae->config, latents.shape[1]).count && exec_ok(exec); row++)
+        /* No later chunk needs more memory than the first two, and a plan must not take long to refuse. */
+        int64_t rows = exec->dry && chunk >= 2 ? 0 : h3_tiling(&vae->config, latents.shape[1]).count;
+        for (int64_t row = 0; row < rows && exec_ok(exec); row++)
             decode_row(exec, vae, latents, (int64_t)chunk * H3_CHUNK_LATENTS, row, made);
         for (int i = 0; i < made.shape[0] && exec_ok(exec); i++) {
             Tensor picture = tensor_at(made, i), lines = tensor_reshape(picture, SHAPE(height, 3 * width));
