@@ -4,6 +4,7 @@
 
 #include "lora/lora.h"
 #include "runtime/error.h"
+#include "runtime/layers.h"
 #include "text/embedding.h"
 
 enum { TIME_FEATURES = 256 };
@@ -292,7 +293,6 @@ Tensor cosmos3_embed_timesteps(Exec *exec, Cosmos3Transformer *t, const float *t
     Tensor out = exec_tensor(exec, TYPE_F32, SHAPE(count, t->config->layer.width));
     guint64 mark = exec_mark(exec);
     Tensor waves = exec_tensor(exec, TYPE_F32, SHAPE(count, TIME_FEATURES));
-    Tensor hidden = exec_tensor(exec, TYPE_F32, out.rank, out.shape);
     float *values = exec_write(exec, waves);
     if (values) {
         for (int step = 0; step < count; step++, values += TIME_FEATURES)
@@ -304,26 +304,17 @@ Tensor cosmos3_embed_timesteps(Exec *exec, Cosmos3Transformer *t, const float *t
         exec_write_done(exec, waves);
     }
     exec_use_weights(exec, &t->time_group);
-    RUN(exec, linear, waves, .projections = {{&t->time_in, .out = hidden}});
-    RUN(exec, activate, .in = hidden, .out = hidden, ACTIVATION_SILU);
-    RUN(exec, linear, hidden, .projections = {{&t->time_out, .out = out}});
+    run_small_mlp(exec, &t->time_in, ACTIVATION_SILU, &t->time_out, waves, out);
     exec_leave_weights(exec, &t->time_group, WEIGHTS_FINISHED);
     exec_release(exec, mark);
     return out;
 }
 
-/* A norm's weight is the one way for a vector of weights into a tensor, and it leaves ones as they are. */
 static Tensor embed_offset(Exec *exec, Offset *offset)
 {
     Tensor out = exec_tensor(exec, TYPE_F32, SHAPE(1, offset->vector.length));
-    float *ones = exec_write(exec, out);
-    if (ones) {
-        for (int64_t i = 0; i < offset->vector.length; i++)
-            ones[i] = 1;
-        exec_write_done(exec, out);
-    }
     exec_use_weights(exec, &offset->group);
-    RUN(exec, norm, out, out, .weight = offset->vector);
+    RUN(exec, vector, offset->vector, out);
     exec_leave_weights(exec, &offset->group, WEIGHTS_FINISHED);
     return out;
 }
@@ -389,17 +380,12 @@ static void embed_latents(Exec *exec, const Cosmos3Transformer *t, Tensor latent
     exec_release(exec, mark);
 }
 
-static Tensor sound_rows(Tensor sound)
-{
-    return tensor_reshape(sound, SHAPE(sound.shape[0], sound.shape[3]));
-}
-
 static void embed_sound(Exec *exec, const Cosmos3Transformer *t, const Sequence *sequence, Tensor time, Tensor x)
 {
     guint64 mark = exec_mark(exec);
     Tensor in = exec_activations(exec, SHAPE(x.shape[0], t->config->sound_channels));
     Tensor added = exec_tensor(exec, TYPE_F32, time.rank, time.shape);
-    exec_copy(exec, in, sound_rows(sequence->sound));
+    exec_copy(exec, in, as_rows(sequence->sound));
     RUN(exec, combine, added, {{1, time}, {1, sequence->sound_offset}});
     RUN(exec, linear, in, .projections = {{&t->sound_in, x, .residual = repeat_row(added, x.shape[0])}});
     exec_release(exec, mark);
@@ -452,7 +438,7 @@ static void read_velocities(Exec *exec, Cosmos3Transformer *t, const Sequence *s
     move_patches(exec, t->config->patch, branch->velocity, project_out(exec, t, &t->patch_out, next_rows(&x, tokens)),
                  OUT_OF_PATCHES);
     if (sequence->sound_count)
-        exec_copy(exec, sound_rows(branch->sound_velocity),
+        exec_copy(exec, as_rows(branch->sound_velocity),
                   project_out(exec, t, &t->sound_out, next_rows(&x, sequence->sound_count)));
     exec_leave_weights(exec, &t->out_group, WEIGHTS_NEEDED_AGAIN);
     exec_release(exec, mark);
