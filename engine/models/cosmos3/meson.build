@@ -8,5 +8,6 @@ engine_sources += files(
   'prompt.c',
   'recipe.c',
   'sampling.c',
+  'sequence.c',
   'transformer.c',
 )
