@@ -129,7 +129,7 @@ Tensor dinov2_embed(Exec *exec, Dinov2 *dino, Tensor patches, Tensor positions)
 Tensor dinov2_advance(Exec *exec, Dinov2 *dino, Tensor x, int first, int end)
 {
     for (int i = first; i < end && exec_ok(exec); i++)
-        vit_update(exec, &dino->shape, &dino->layers[i], x, 1, (Rope){0}, WEIGHTS_NEEDED_AGAIN);
+        vit_update(exec, &dino->shape, &dino->layers[i], x, x.shape[0], WEIGHTS_NEEDED_AGAIN);
     exec_use_weights(exec, &dino->group);
     Tensor features = layer_normalized(exec, &dino->norm, dino->shape.epsilon, x);
     exec_leave_weights(exec, &dino->group, WEIGHTS_NEEDED_AGAIN);

@@ -231,11 +231,8 @@ void siglip_encode(Exec *exec, Siglip *siglip, const Nvfp4Picture *picture, Tens
     guint64 mark = exec_mark(exec);
     Tensor x = exec_activations(exec, SHAPE(siglip->patches, siglip->shape.width));
     int64_t seen = embed_picture(exec, siglip, picture, x, future);
-    for (VitLayer *layer = siglip->layers; layer < siglip->layers + siglip->layer_count && exec_ok(exec); layer++) {
-        exec_use_weights(exec, &layer->group);
-        vit_apply(exec, &siglip->shape, layer, x, 1, seen, (Rope){0});
-        exec_leave_weights(exec, &layer->group, future);
-    }
+    for (VitLayer *layer = siglip->layers; layer < siglip->layers + siglip->layer_count && exec_ok(exec); layer++)
+        vit_update(exec, &siglip->shape, layer, x, seen, future);
     exec_use_weights(exec, &siglip->norm_group);
     x = layer_normalized(exec, &siglip->norm, siglip->shape.epsilon, x);
     exec_leave_weights(exec, &siglip->norm_group, future);

@@ -116,7 +116,7 @@ Tensor vision_encode(Exec *exec, VisionTower *tower, const GArray *pictures, Wei
         VitLayer *layer = &tower->layers[index];
         exec_use_weights(exec, &layer->group);
         for (const View *view = views; view < views + pictures->len; view++)
-            vit_apply(exec, &config->layer, layer, view->x, 1, view->x.shape[0], view->rope);
+            vit_apply(exec, &config->layer, layer, view->x, view->x.shape[0], view->rope);
         exec_leave_weights(exec, &layer->group, future);
         if (tap < config->tap_count && config->taps[tap] == index) {
             merge(exec, &tower->tap_mergers[tap], config->layer.epsilon, x, tensor_at(out, 1 + tap), future);

@@ -84,11 +84,10 @@ void vit_bind(Binder *binder, VitLayer *layer, const VitShape *shape, const VitN
     }
 }
 
-static void add_attention(Exec *exec, const VitShape *shape, const VitLayer *layer, Tensor x, int64_t images,
-                          int64_t seen, Rope rope)
+static void add_attention(Exec *exec, const VitShape *shape, const VitLayer *layer, Tensor x, int64_t seen, Rope rope)
 {
     guint64 mark = exec_mark(exec);
-    int64_t width = shape->width, tokens = x.shape[0] / images;
+    int64_t width = shape->width;
     Tensor in = layer_normalized(exec, &layer->attention_norm, shape->epsilon, x); /* then attention's output */
     Tensor qkv = exec_activations(exec, SHAPE(x.shape[0], 3 * width));
     Tensor query = tensor_slice(qkv, 1, 0, width), key = tensor_slice(qkv, 1, width, width);
@@ -102,11 +101,9 @@ static void add_attention(Exec *exec, const VitShape *shape, const VitLayer *lay
         Tensor both = tensor_split(tensor_slice(qkv, 1, 0, 2 * width), 2 * (int64_t)shape->heads);
         RUN(exec, rope, both, both, .cos = rope.cos, .sin = rope.sin, .pairing = PAIRING_HALVES);
     }
-    for (int64_t first = 0; first < x.shape[0]; first += tokens)
-        RUN(exec, attention, tensor_split(tensor_slice(query, 0, first, tokens), shape->heads),
-            tensor_split(tensor_slice(in, 0, first, tokens), shape->heads),
-            .segments = {{tensor_split(tensor_slice(key, 0, first, seen), shape->heads),
-                          tensor_split(tensor_slice(value, 0, first, seen), shape->heads)}});
+    RUN(exec, attention, tensor_split(query, shape->heads), tensor_split(in, shape->heads),
+        .segments = {{tensor_split(tensor_slice(key, 0, 0, seen), shape->heads),
+                      tensor_split(tensor_slice(value, 0, 0, seen), shape->heads)}});
     add_scaled_branch(exec, &layer->out, layer->attention_scale, in, x);
     exec_release(exec, mark);
 }
@@ -122,18 +119,16 @@ static void add_mlp(Exec *exec, const VitShape *shape, const VitLayer *layer, Te
     exec_release(exec, mark);
 }
 
-void vit_apply(Exec *exec, const VitShape *shape, const VitLayer *layer, Tensor x, int64_t images, int64_t seen,
-               Rope rope)
+void vit_apply(Exec *exec, const VitShape *shape, const VitLayer *layer, Tensor x, int64_t seen, Rope rope)
 {
-    add_attention(exec, shape, layer, x, images, seen, rope);
+    add_attention(exec, shape, layer, x, seen, rope);
     for (int64_t first = 0; first < x.shape[0] && exec_ok(exec); first += exec->device->chunk_rows)
         add_mlp(exec, shape, layer, chunk_of(exec, x, first));
 }
 
-void vit_update(Exec *exec, const VitShape *shape, VitLayer *layer, Tensor x, int64_t images, Rope rope,
-                WeightsFuture future)
+void vit_update(Exec *exec, const VitShape *shape, VitLayer *layer, Tensor x, int64_t seen, WeightsFuture future)
 {
     exec_use_weights(exec, &layer->group);
-    vit_apply(exec, shape, layer, x, images, x.shape[0] / images, rope);
+    vit_apply(exec, shape, layer, x, seen, (Rope){0});
     exec_leave_weights(exec, &layer->group, future);
 }

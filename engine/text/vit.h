@@ -32,10 +32,8 @@ void vit_shape_read(VitShape *shape, Config *config, const char *heads_key);
 /* Binds within the binder's scope, and leaves the binder on the layer's group, which the caller clears in the end. */
 void vit_bind(Binder *binder, VitLayer *layer, const VitShape *shape, const VitNames *names);
 
-/* Updates x[images * tokens, width], which is dense, using and leaving the layer's weights. Each image attends to
- * itself alone. `rope` is zeroed, or has a row for each row of x. */
-void vit_update(Exec *exec, const VitShape *shape, VitLayer *layer, Tensor x, int64_t images, Rope rope,
-                WeightsFuture future);
-/* Likewise, with the weights in use already. Only the first `seen` tokens of each image are attended to. */
-void vit_apply(Exec *exec, const VitShape *shape, const VitLayer *layer, Tensor x, int64_t images, int64_t seen,
-               Rope rope);
+/* Updates one picture's x[tokens, width], which is dense, using and leaving the layer's weights. Only the first `seen`
+ * tokens are attended to. */
+void vit_update(Exec *exec, const VitShape *shape, VitLayer *layer, Tensor x, int64_t seen, WeightsFuture future);
+/* Likewise, with the weights in use already. `rope` is zeroed, or has a row for each token. */
+void vit_apply(Exec *exec, const VitShape *shape, const VitLayer *layer, Tensor x, int64_t seen, Rope rope);

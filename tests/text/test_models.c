@@ -349,11 +349,14 @@ typedef struct {
 
 static void update_two_images(Exec *exec, void *data)
 {
+    enum { TOKENS = 7, ROWS = 2 * TOKENS };
     Layer *layer = data;
     gsize size;
-    Tensor x = exec_activations(exec, SHAPE(14, layer->shape.width));
+    Tensor x = exec_activations(exec, SHAPE(ROWS, layer->shape.width));
     exec_copy(exec, x, upload(exec, recorded("dinov2-input", "", &size), x.rank, x.shape));
-    vit_update(exec, &layer->shape, &layer->layer, x, 2, (Rope){0}, WEIGHTS_FINISHED);
+    for (int64_t first = 0; first < x.shape[0]; first += TOKENS)
+        vit_update(exec, &layer->shape, &layer->layer, tensor_slice(x, 0, first, TOKENS), TOKENS,
+                   first ? WEIGHTS_FINISHED : WEIGHTS_NEEDED_AGAIN);
     download(exec, x, layer->values);
 }
 
