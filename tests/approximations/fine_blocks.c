@@ -42,7 +42,15 @@ static Tensor gather(float *room, Tensor tokens, const guint8 *seen, int64_t blo
     return tensor_dense((uintptr_t)room, TYPE_F32, SHAPE(count, tokens.shape[1], tokens.shape[2]));
 }
 
-double attend_in_fine_blocks(RunOp run, Device *device, const AttentionOp *op, uintptr_t workspace)
+/* The planned workspace is the sparse operation's, which can be smaller. */
+static void run_unplanned(RunOp run, Device *device, const Op *op)
+{
+    void *workspace = g_aligned_alloc(1, device->workspace(device, op), DEVICE_ALIGNMENT);
+    run(device, op, (uintptr_t)workspace);
+    g_aligned_free(workspace);
+}
+
+double attend_in_fine_blocks(RunOp run, Device *device, const AttentionOp *op)
 {
     int last = segment_count(op) - 1;
     Segment video = op->segments[last];
@@ -59,7 +67,7 @@ double attend_in_fine_blocks(RunOp run, Device *device, const AttentionOp *op, u
         part.segments[last] =
             (Segment){gather(keys, video.keys, seen, block), gather(values, video.values, seen, block)};
         part.visible = (Tensor){0};
-        run(device, &(Op){OP_ATTENTION, .attention = part}, workspace);
+        run_unplanned(run, device, &(Op){OP_ATTENTION, .attention = part});
         for (int s = 0; s <= last; s++)
             scores += (double)(part.queries.shape[0] * part.segments[s].keys.shape[0]);
     }

@@ -8,4 +8,4 @@
 typedef void (*RunOp)(Device *device, const Op *op, uintptr_t workspace);
 
 /* Runs each block of queries densely on the keys that it sees. Returns how many scores a head has. */
-double attend_in_fine_blocks(RunOp run, Device *device, const AttentionOp *op, uintptr_t workspace);
+double attend_in_fine_blocks(RunOp run, Device *device, const AttentionOp *op);

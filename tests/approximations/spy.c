@@ -101,7 +101,7 @@ static void run(Device *device, const Op *op, uintptr_t workspace)
     if (is_fp4(op))
         run_in_fp4(device, *op, workspace);
     else if (has_fine_blocks(op))
-        scores = attend_in_fine_blocks(run_on_cpu, device, &op->attention, workspace);
+        scores = attend_in_fine_blocks(run_on_cpu, device, &op->attention);
     else
         run_on_cpu(device, op, workspace);
     if (current) {
