@@ -37,6 +37,11 @@ static inline uint16_t bf16_from_float(float value)
     return isnan(value) ? 0x7fc0 : (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
+static inline float round_to_bf16(float value)
+{
+    return float_from_bf16(bf16_from_float(value));
+}
+
 static inline float float_from_f16(uint16_t bits)
 {
     uint32_t exponent = bits >> 10 & 31, mantissa = bits & 1023;

@@ -1,5 +1,7 @@
 #include "runtime/layers.h"
 
+#include <math.h>
+
 enum { MAX_OUTPUTS = 1 << 14 };
 
 Tensor as_rows(Tensor dense)
@@ -60,6 +62,16 @@ Tensor layer_normalized(Exec *exec, const Affine *norm, float epsilon, Tensor x)
     Tensor out = exec_tensor(exec, x.type, x.rank, x.shape);
     RUN(exec, norm, x, out, norm->weight, epsilon, .kind = NORM_LAYER, .bias = norm->bias);
     return out;
+}
+
+void write_time_waves(float *out, int64_t width, double time)
+{
+    int64_t half = width / 2;
+    for (int64_t i = 0; i < half; i++) {
+        double angle = time * pow(10000, -(double)i / (double)half);
+        out[i] = (float)cos(angle);
+        out[half + i] = (float)sin(angle);
+    }
 }
 
 void run_small_mlp(Exec *exec, const Weight *first, Activation activation, const Weight *second, Tensor in, Tensor out)

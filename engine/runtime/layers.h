@@ -30,6 +30,8 @@ void bind_affine(Binder *binder, Affine *affine, const char *layer, int64_t widt
 /* Returns a new tensor of the type of x[rows, width]. */
 Tensor layer_normalized(Exec *exec, const Affine *norm, float epsilon, Tensor x);
 
+/* A time's features, on the host: `width` / 2 cosines of falling frequency, then their sines. */
+void write_time_waves(float *out, int64_t width, double time);
 /* out = second(activation(first(in))), in F32 and never quantized, as embeddings of time need it. */
 void run_small_mlp(Exec *exec, const Weight *first, Activation activation, const Weight *second, Tensor in, Tensor out);
 /* x += scale * weight(in), where `scale` may be empty. Leaves a row in the arena. */

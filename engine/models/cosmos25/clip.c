@@ -47,11 +47,6 @@ void cosmos25_clip_free(Cosmos25Clip *clip)
     g_free(clip);
 }
 
-static float as_bf16(float value)
-{
-    return float_from_bf16(bf16_from_float(value));
-}
-
 /* NVIDIA's sampler works in angles, which come to these levels. It takes more steps from a shifted grid. */
 static gboolean settle_distilled(Cosmos25Clip *clip, GError **error)
 {
@@ -72,8 +67,8 @@ static gboolean settle_distilled(Cosmos25Clip *clip, GError **error)
         levels[i] = 1 - (double)i / MAX(steps, TRAINED_STEPS);
     schedule_fixed(&clip->schedule, steps, 1, levels, SHIFT);
     for (int i = 0; i < steps; i++)
-        clip->schedule.timesteps[i] = as_bf16(clip->schedule.sigmas[i]);
-    clip->clean_time = as_bf16(clip->clean_time);
+        clip->schedule.timesteps[i] = round_to_bf16(clip->schedule.sigmas[i]);
+    clip->clean_time = round_to_bf16(clip->clean_time);
     clip->solver = SOLVER_REMIX;
     return TRUE;
 }

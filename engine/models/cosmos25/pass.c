@@ -15,7 +15,7 @@ static Tensor axis_table(Exec *exec, const Cosmos25Config *config, Axis axis, in
     for (int pair = 0; pair < pairs; pair++) {
         float exponent = (float)pair / (float)pairs;
         if (config->dialect == DIALECT_NVIDIA) /* which keeps these among its weights */
-            exponent = float_from_bf16(bf16_from_float(exponent));
+            exponent = round_to_bf16(exponent);
         float frequency = 1 / (float)pow(theta, exponent);
         for (int64_t i = 0; i < positions; i++) {
             out[2 * i * pairs + pair] = cosf((float)i * frequency);

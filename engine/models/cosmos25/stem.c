@@ -1,7 +1,5 @@
 #include "models/cosmos25/stem.h"
 
-#include <math.h>
-
 #include "runtime/layers.h"
 
 void cosmos25_stem_bind(Binder *binder, Cosmos25Stem *stem, const Cosmos25Config *config, const char *patch_name)
@@ -61,17 +59,9 @@ static void write_waves(Exec *exec, const Cosmos25Pass *pass, Cosmos25Times time
     float *out = exec_write(exec, pass->time);
     if (!out)
         return;
-    int64_t half = pass->time.shape[1] / 2;
-    for (int64_t i = 0; i < half; i++) {
-        double frequency = pow(10000, -(double)i / (double)half);
-        const float cosines[] = {(float)cos(times.noisy * frequency), (float)cos(times.clean * frequency)};
-        const float sines[] = {(float)sin(times.noisy * frequency), (float)sin(times.clean * frequency)};
-        for (int64_t frame = 0; frame < pass->time.shape[0]; frame++) {
-            gboolean clean = frame % pass->frames < pass->clean_frames;
-            out[2 * frame * half + i] = cosines[clean];
-            out[(2 * frame + 1) * half + i] = sines[clean];
-        }
-    }
+    int64_t width = pass->time.shape[1];
+    for (int64_t frame = 0; frame < pass->time.shape[0]; frame++, out += width)
+        write_time_waves(out, width, frame % pass->frames < pass->clean_frames ? times.clean : times.noisy);
     exec_write_done(exec, pass->time);
 }
 

@@ -1,7 +1,5 @@
 #include "models/cosmos3/transformer.h"
 
-#include <math.h>
-
 #include "lora/lora.h"
 #include "runtime/error.h"
 #include "runtime/layers.h"
@@ -208,18 +206,13 @@ void cosmos3_begin_branch(Exec *exec, const Sequence *sequence, Branch *branch)
 
 Tensor cosmos3_embed_timesteps(Exec *exec, Cosmos3Transformer *t, const float *timesteps, int count)
 {
-    enum { HALF = TIME_FEATURES / 2 };
     Tensor out = exec_tensor(exec, TYPE_F32, SHAPE(count, t->config->layer.width));
     guint64 mark = exec_mark(exec);
     Tensor waves = exec_tensor(exec, TYPE_F32, SHAPE(count, TIME_FEATURES));
     float *values = exec_write(exec, waves);
     if (values) {
         for (int step = 0; step < count; step++, values += TIME_FEATURES)
-            for (int i = 0; i < HALF; i++) {
-                double angle = timesteps[step] * t->config->timestep_scale * pow(10000, -(double)i / HALF);
-                values[i] = (float)cos(angle);
-                values[HALF + i] = (float)sin(angle);
-            }
+            write_time_waves(values, TIME_FEATURES, timesteps[step] * t->config->timestep_scale);
         exec_write_done(exec, waves);
     }
     exec_use_weights(exec, &t->time_group);

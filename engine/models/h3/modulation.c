@@ -1,7 +1,5 @@
 #include "models/h3/modulation.h"
 
-#include <math.h>
-
 #include "formats.h"
 #include "runtime/layers.h"
 
@@ -50,17 +48,13 @@ static float time_of_row(const H3Schedule *schedule, int64_t classes, int64_t ro
 
 static void embed_times(Exec *exec, H3Modulator *modulator, const H3Schedule *schedule, int classes, Tensor out)
 {
-    int64_t rows = out.shape[0], half = modulator->config->time_features / 2;
+    int64_t rows = out.shape[0], width = modulator->config->time_features;
     guint64 mark = exec_mark(exec);
-    Tensor waves = exec_tensor(exec, TYPE_F32, SHAPE(rows, 2 * half));
+    Tensor waves = exec_tensor(exec, TYPE_F32, SHAPE(rows, width));
     float *values = exec_write(exec, waves);
     if (values) {
-        for (int64_t row = 0; row < rows; row++, values += 2 * half)
-            for (int64_t i = 0; i < half; i++) {
-                double angle = time_of_row(schedule, classes, row) * pow(10000, -(double)i / (double)half);
-                values[i] = (float)cos(angle);
-                values[half + i] = (float)sin(angle);
-            }
+        for (int64_t row = 0; row < rows; row++, values += width)
+            write_time_waves(values, width, time_of_row(schedule, classes, row));
         exec_write_done(exec, waves);
     }
     exec_use_weights(exec, &modulator->time_group);

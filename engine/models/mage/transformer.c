@@ -157,11 +157,6 @@ static RowVectors modulator(Tensor of_stream, int64_t width, int which)
     return (RowVectors){.table = tensor_slice(of_stream, 1, which * width, width)};
 }
 
-static float round_to_bf16(float value)
-{
-    return float_from_bf16(bf16_from_float(value));
-}
-
 /* The model was trained with sigma and the frequencies in BF16, and angles reach 1000, so those roundings are a part of
  * it. */
 static void write_waves(float *out, const Schedule *schedule)

@@ -100,7 +100,7 @@ static void draw(Exec *exec, const WatermarkKey *key, guint64 seed, float *out, 
             guint half = (message[place / 8] >> place % 8 & 1) ^ pcg_draw(&masks) >> 31;
             double probability = (half + noise_uniform(&magnitudes)) / 2;
             float value = (float)inverse_normal_cdf(CLAMP(probability, margin, 1 - margin));
-            out[token * channels + channel] = float_from_bf16(bf16_from_float(value));
+            out[token * channels + channel] = round_to_bf16(value);
         }
     noise_clear(&magnitudes);
 }
