@@ -13,7 +13,7 @@ CASES = {
     "linear": ["linear/quantized/*", "linear/nvfp4-*"],
     "attention": ["attention/*/4096x*", "attention/*/16384x*"],
 }
-ROWS = [*CASES, "clip"]
+ROWS = [*CASES, *whole_clip.ROWS]
 
 
 def clip_size(text):
@@ -28,7 +28,7 @@ def parse_arguments():
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("folder", type=Path, help=argparse.SUPPRESS)
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--rows", nargs="+", choices=[*ROWS, "start"], default=ROWS, help="clip includes start")
+    choice.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, help="by default all")
     choice.add_argument("--only", nargs="+", metavar="PATTERN", help="these kernel cases instead, as in 'conv/*'")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="and cores, for both sides")
     parser.add_argument("--size", type=clip_size, default="320x192x17", help="of the clip")
@@ -52,10 +52,8 @@ def main():
 
     ratios: list[Ratio] = []
     # The clip is first, while this process is small: diffusers may need all the memory.
-    if not args.only and "clip" in args.rows:
-        ratios += whole_clip.compare(args)
-    elif not args.only and "start" in args.rows:
-        ratios += whole_clip.compare_start(args)
+    if not args.only and (rows := [row for row in whole_clip.ROWS if row in args.rows]):
+        ratios += whole_clip.compare(rows, args)
     patterns = args.only or [pattern for row in args.rows for pattern in CASES.get(row, [])]
     if patterns:
         import kernel_cases

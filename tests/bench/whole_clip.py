@@ -10,9 +10,11 @@ import re
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,12 +41,24 @@ class Outcome:
 
 
 def checkpoint(folder, *options):
-    """Writes it if need be, and reads it into the page cache."""
+    """Writes it if need be."""
     if not (folder / "model_index.json").exists():
         writer = HERE.parent / "real_size/write_checkpoint.py"
         subprocess.run([sys.executable, writer, "edge", folder, *options], check=True)
-    subprocess.run(["cat", *filter(Path.is_file, folder.rglob("*"))], stdout=subprocess.DEVNULL, check=True)
     return folder
+
+
+@contextmanager
+def warm_cache(*folders):
+    """Locks the files in the page cache, since some hosts drop idle pages within seconds. That takes root."""
+    subprocess.run(["vmtouch", "-qt", *folders], check=True)
+    with subprocess.Popen(["stdbuf", "-oL", "vmtouch", "-l", *folders], stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            print("The files are not locked in memory: check that nothing is read from the disk.", flush=True)
+        try:
+            yield
+        finally:
+            holder.terminate()
 
 
 def sample_memory(pid, outcome, ended):
@@ -86,12 +100,12 @@ def progress(phase, done):
     return rf"nvfp4-progress.*phase=\(string\){phase}, done=\(gint64\){done},"
 
 
-def run_ours(args, out, last):
+def run_ours(args, model, out, last):
     width, height, frames = args.size
     environment = {"GST_PLUGIN_PATH": str(args.build / "gst"), "NVFP4_TRACE": "1"}
     # This brings GStreamer's registry up to date, as the probe does Python's compiled modules.
     subprocess.run(["gst-inspect-1.0", "nvfp4gen"], env=os.environ | environment, stdout=subprocess.DEVNULL, check=True)
-    settings = {"model": checkpoint(args.folder / "edge"), "prompt": PROMPT, "negative-prompt": NEGATIVE_PROMPT}
+    settings = {"model": model, "prompt": PROMPT, "negative-prompt": NEGATIVE_PROMPT}
     settings |= {"num-frames": frames, "steps": args.steps, "guidance": GUIDANCE, "seed": 1}
     settings |= {"device": "cpu", "threads": args.threads, "precision": args.precision}
     command = ["gst-launch-1.0", "-m", "nvfp4gen", *(f"{name}={value}" for name, value in settings.items()), "!"]
@@ -104,7 +118,7 @@ def run_ours(args, out, last):
 
 
 def probe(threads):
-    """The fastest choice for each of diffusers' networks. This also brings Python's packages into the page cache."""
+    """The fastest choice for each of diffusers' networks."""
     command, environment = [sys.executable, HERE / "diffusers_probe.py"], os.environ | {"OMP_NUM_THREADS": str(threads)}
     timings = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
     choices = {part: min(seconds, key=seconds.get) for part, seconds in timings.items()}
@@ -114,22 +128,21 @@ def probe(threads):
     return choices
 
 
-def run_diffusers(args, out, last):
+def run_diffusers(args, model, choices, out, last):
     width, height, frames = args.size
     call = {"prompt": PROMPT, "negative_prompt": NEGATIVE_PROMPT, "width": width, "height": height, "fps": FPS}
     call |= {"num_frames": frames, "num_inference_steps": args.steps, "guidance_scale": GUIDANCE}
-    job = {"call": call, "choices": probe(args.threads), "threads": args.threads, "out": str(out)}
-    job["model"] = str(checkpoint(args.folder / "edge-bf16", "--bf16"))
+    job = {"call": call, "model": str(model), "choices": choices, "threads": args.threads, "out": str(out)}
     command = [sys.executable, HERE / "diffusers_clip.py", json.dumps(job)]
     outcome, printed = watch(command, {"HF_HUB_OFFLINE": "1"}, [f"^mark: {moment}" for moment in MOMENTS], last)
     outcome.tokens = {int(count) for count in re.findall(r"mark: tokens (\d+)", printed)}
     return outcome
 
 
-def run_side(name, run, args):
+def run_side(name, run, args, *inputs):
     width, height, frames = args.size
     with tempfile.NamedTemporaryFile(suffix=".rgb") as out:
-        outcome = run(args, out.name, MOMENTS[-1])
+        outcome = run(args, *inputs, out.name, MOMENTS[-1])
         pixels = Path(out.name).read_bytes()
     moments = ", ".join(f"{moment} at {seconds:.1f} s" for moment, seconds in outcome.moments.items())
     print(f"{name}: {moments}. Prompts of {sorted(outcome.tokens)} tokens; {outcome.read / 1e9:.2f} GB from the disk.")
@@ -139,18 +152,27 @@ def run_side(name, run, args):
     return outcome
 
 
-def compare_start(args):
-    """Stops each side at its first step."""
-    ours, theirs = (run(args, os.devnull, "denoising") for run in (run_ours, run_diffusers))
-    a, b = (f"{side.moments['denoising']:.1f} s, {side.read / 1e9:.2f} GB from the disk" for side in (ours, theirs))
+def compare_start(args, our_model, their_model, choices):
+    """Stops each side at its first step. diffusers starts soonest if it need not convert its transformer."""
+    with warm_cache(our_model):
+        ours = run_ours(args, our_model, os.devnull, "denoising")
+    with warm_cache(their_model, sysconfig.get_path("purelib"), sys.pycache_prefix):
+        theirs = run_diffusers(args, their_model, choices | {"transformer": "bfloat16"}, os.devnull, "denoising")
+
+    def describe(side):
+        loaded, started = side.moments["loaded"], side.moments["denoising"]
+        return f"{started:.1f} s (loaded at {loaded:.1f} s), {side.read / 1e9:.2f} GB from the disk"
+
     ratio = theirs.moments["denoising"] / ours.moments["denoising"]
-    return [Ratio("Process start to the first step", "diffusers", a, b, ratio, 10)]
+    return [Ratio("Process start to the first step", "diffusers", describe(ours), describe(theirs), ratio, 10)]
 
 
-def compare(args):
+def compare_clip(args, our_model, their_model, choices):
+    """The cache is left as it is: diffusers may need the memory."""
     name = f"Cosmos3-Edge, {'x'.join(map(str, args.size))}, {args.steps} guided steps, precision={args.precision}"
-    print(f"## {name}\n", flush=True)
-    ours, theirs = run_side("gst-launch-1.0", run_ours, args), run_side("diffusers", run_diffusers, args)
+    print(f"\n## {name}\n", flush=True)
+    ours = run_side("gst-launch-1.0", run_ours, args, our_model)
+    theirs = run_side("diffusers", run_diffusers, args, their_model, choices)
 
     def span(work, start, end, target=None):
         a, b = (side.moments[end] - side.moments.get(start, 0) for side in (ours, theirs))
@@ -160,13 +182,10 @@ def compare(args):
         return Ratio(work, "diffusers", f"{ours.peak / 1e9:.2f} GB", f"{peak / 1e9:.2f} GB", peak / ours.peak, target)
 
     ratios = [
-        span(f"{name}: process start to frames", None, "decoded", 2.5),
-        span("The same, from a loaded model", "loaded", "decoded"),
+        span(f"{name}: prompt to frames", "loaded", "decoded", 2.5),
+        span("The same, from process start", None, "decoded"),
         span("Denoising", "denoising", "decoding"),
         span("Wan VAE decode", "decoding", "decoded", 1.5),
-        span("Process start to the first step", None, "denoising", 10),
-        span("Process start to the first step's end", None, "stepped"),
-        span("Process start to a loaded model", None, "loaded"),
         memory("Peak resident memory", theirs.peak, 8),
         memory("The same, without the peer's mapped files", theirs.anonymous_peak),
     ]
@@ -174,3 +193,12 @@ def compare(args):
     if ours.tokens != theirs.tokens:
         sys.exit("The two sides' prompts differ in length, so these ratios compare different work.")
     return ratios
+
+
+ROWS = {"start": compare_start, "clip": compare_clip}
+
+
+def compare(rows, args):
+    models = checkpoint(args.folder / "edge"), checkpoint(args.folder / "edge-bf16", "--bf16")
+    choices = probe(args.threads)
+    return [ratio for row in rows for ratio in ROWS[row](args, *models, choices)]
