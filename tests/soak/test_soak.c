@@ -69,6 +69,7 @@ static void assert_flat(Footprint before)
 
 typedef struct {
     Player *player;
+    gboolean has_previews;
     GstState state;
     gboolean inputs_cut; /* since the last start */
     GstPad *extra;       /* a preview pad of our own, */
@@ -156,7 +157,7 @@ static void request_pad(Monkey *monkey)
     GstElement *gen = monkey->player->gen;
     guint guardrail = 0;
 
-    if (monkey->extra || !is_a(gen, "nvfp4gen"))
+    if (monkey->extra || !monkey->has_previews || !is_a(gen, "nvfp4gen"))
         return;
     g_object_get(gen, "guardrail", &guardrail, NULL);
     g_autoptr(GstPad) taken = gst_element_get_static_pad(gen, "preview");
@@ -186,17 +187,17 @@ static void change_state(Monkey *monkey, GstState state)
 }
 
 /* Whatever has been done to a pipeline, it then makes the frames that it made when it was new. */
-static void shake(const char *line, guint changes)
+static void shake(const Scene *scene, guint changes)
 {
     static void (*const deeds[])(Monkey *) = {
         cancel,      flush_outputs, flush_an_input, flush_an_input, end_stream, set_properties,
         request_pad, release_pad,   dawdle,         dawdle,         dawdle,     dawdle,
     };
-    g_autoptr(Player) player = player_new(line);
-    Monkey monkey = {player, .state = GST_STATE_NULL};
+    g_autoptr(Player) player = player_new(scene_line(scene->line, SIDE, SIDE, 0));
+    Monkey monkey = {player, .has_previews = !g_str_has_prefix(scene->name, "h3"), .state = GST_STATE_NULL};
     Seen fresh = player_finish(player);
 
-    g_test_message("%s", line);
+    g_test_message("%s", scene->name);
     g_assert_no_error(fresh.error);
     locks_set_jitter(TRUE);
     for (guint i = 0; i < changes; i++) {
@@ -219,17 +220,17 @@ static void shake(const char *line, guint changes)
 static void test_states(void)
 {
     static const char *const quick[] = {"cosmos3-inputs", "live-camera", "transfer", "depth", NULL};
-    g_autoptr(GPtrArray) lines = g_ptr_array_new();
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
     Footprint warm = {0};
 
     for (const Scene *scene = scenes; scene->name; scene++) {
         if (g_test_slow() || g_strv_contains(quick, scene->name))
-            g_ptr_array_add(lines, (char *)scene_line(scene->line, SIDE, SIDE, 0));
+            g_ptr_array_add(chosen, (gpointer)scene);
     }
-    guint rounds = g_test_slow() ? 3 : 2, changes = g_test_slow() ? 1000 / (rounds * lines->len) + 1 : 8;
+    guint rounds = g_test_slow() ? 3 : 2, changes = g_test_slow() ? 1000 / (rounds * chosen->len) + 1 : 8;
     for (guint round = 0; round < rounds; round++) {
-        for (guint i = 0; i < lines->len; i++)
-            shake(lines->pdata[i], changes);
+        for (guint i = 0; i < chosen->len; i++)
+            shake(chosen->pdata[i], changes);
         if (round == 0)
             warm = measure();
     }
