@@ -46,13 +46,15 @@ void(g_mutex_lock)(GMutex *mutex)
 #ifdef __SANITIZE_THREAD__
 
 /* GLib and GStreamer are not instrumented, so their atomics are unseen, and their calls to memcpy() or free() would
- * look like races. Every access by the plugin and the engine is still checked. */
+ * look like races. Nor is glibc's lock on the time zone, which libzip's mktime() takes. Every access by the plugin and
+ * the engine is still checked. */
 const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
     return "called_from_lib:libglib-2.0.so\n"
            "called_from_lib:libgobject-2.0.so\n"
-           "called_from_lib:libgstreamer-1.0.so\n";
+           "called_from_lib:libgstreamer-1.0.so\n"
+           "race:tzset_internal\n";
 }
 
 void(g_mutex_unlock)(GMutex *mutex)
@@ -111,6 +113,14 @@ void g_atomic_rc_box_release_full(gpointer box, GDestroyNotify clear)
     RELEASE(box);
     clear_box = clear;
     REAL(g_atomic_rc_box_release_full)(box, clear ? acquire_and_clear : NULL);
+}
+
+void g_object_unref(gpointer object)
+{
+    RELEASE(object);
+    if (__atomic_load_n(&((GObject *)object)->ref_count, __ATOMIC_RELAXED) == 1)
+        ACQUIRE(object);
+    REAL(g_object_unref)(object);
 }
 
 #endif
