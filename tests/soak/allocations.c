@@ -27,7 +27,9 @@ void *real_memalign(size_t alignment, size_t size) __asm__(REAL_NAME("memalign")
 /* The dynamic linker calls these before the sanitizer is ready. */
 #define EARLY __attribute__((no_sanitize("address", "undefined")))
 
-enum { WHOLE_STACK = 128, THREAD_STARTER = 6 /* frames, from here through GLib to its caller */ };
+enum { WHOLE_STACK = 128 /* frames */ };
+
+typedef enum { MEMORY, THREAD } Resource;
 
 static atomic_bool armed;
 static atomic_uint count, first_failure, last_failure;
@@ -71,13 +73,15 @@ static gboolean is_container(const char *function)
 }
 
 /* A base class allocates for an element without any of its code on the stack, but always within a push. */
-static gboolean may_fail(size_t size, int depth)
+static gboolean may_fail(size_t size, Resource resource)
 {
     void *frames[WHOLE_STACK];
     Dl_info place;
 
-    depth = backtrace(frames, depth);
+    int depth = backtrace(frames, WHOLE_STACK);
     for (int i = 0; i < depth && dladdr(frames[i], &place); i++) {
+        if (resource == THREAD && strstr(place.dli_fname, "/libgstreamer-1.0.so")) /* a task's, not one of ours */
+            return FALSE;
         if (is_container(place.dli_sname) && size <= headroom) {
             headroom -= size;
             return FALSE;
@@ -89,9 +93,9 @@ static gboolean may_fail(size_t size, int depth)
     return FALSE;
 }
 
-EARLY static gboolean fails(size_t size, int depth)
+EARLY static gboolean fails(size_t size, Resource resource)
 {
-    if (size < LARGE_ALLOCATION || !armed || !may_fail(size, depth))
+    if (size < LARGE_ALLOCATION || !armed || !may_fail(size, resource))
         return FALSE;
     guint number = count++;
     if (number < first_failure || number > last_failure)
@@ -104,22 +108,22 @@ EARLY static gboolean fails(size_t size, int depth)
 
 EARLY void *malloc(size_t size)
 {
-    return fails(size, WHOLE_STACK) ? NULL : real_malloc(size);
+    return fails(size, MEMORY) ? NULL : real_malloc(size);
 }
 
 EARLY void *calloc(size_t items, size_t size)
 {
-    return fails(items * size, WHOLE_STACK) ? NULL : real_calloc(items, size);
+    return fails(items * size, MEMORY) ? NULL : real_calloc(items, size);
 }
 
 EARLY void *realloc(void *memory, size_t size)
 {
-    return fails(size, WHOLE_STACK) ? NULL : real_realloc(memory, size);
+    return fails(size, MEMORY) ? NULL : real_realloc(memory, size);
 }
 
 EARLY void *aligned_alloc(size_t alignment, size_t size)
 {
-    return fails(size, WHOLE_STACK) ? NULL : real_memalign(alignment, size);
+    return fails(size, MEMORY) ? NULL : real_memalign(alignment, size);
 }
 
 EARLY int posix_memalign(void **memory, size_t alignment, size_t size)
@@ -130,7 +134,7 @@ EARLY int posix_memalign(void **memory, size_t alignment, size_t size)
 
 void *mmap64(void *address, size_t size, int protection, int flags, int file, off64_t offset)
 {
-    if (fails(size, WHOLE_STACK))
+    if (fails(size, MEMORY))
         return MAP_FAILED;
     if (armed && (flags & MAP_NORESERVE)) /* as only headroom_check() maps */
         headroom = size;
@@ -139,7 +143,7 @@ void *mmap64(void *address, size_t size, int protection, int flags, int file, of
 
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *data)
 {
-    return fails(LARGE_ALLOCATION, THREAD_STARTER) ? EAGAIN : NEXT(pthread_create)(thread, attributes, run, data);
+    return fails(LARGE_ALLOCATION, THREAD) ? EAGAIN : NEXT(pthread_create)(thread, attributes, run, data);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
