@@ -5,11 +5,13 @@
 #include "formats.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#ifdef __clang__ /* given a count, it unrolls before it inlines, and then leaves arrays of vectors in memory */
+#ifndef __clang__
+#define UNROLL _Pragma("GCC unroll 16")
+#elif __has_feature(undefined_behavior_sanitizer) /* with its checks, unrolling takes clang many minutes */
+#define UNROLL
+#else /* given a count, it unrolls before it inlines, and then leaves arrays of vectors in memory */
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define UNROLL _Pragma("clang loop unroll(full)")
-#else
-#define UNROLL _Pragma("GCC unroll 16")
 #endif
 
 /* Adding this leaves the nearest whole number in a float's lowest bits. */
