@@ -159,8 +159,8 @@ static void test_previews(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/first-frame", test_first_frame);
     if (!test_sanitized()) {
-        g_test_add_func("/first-frame", test_first_frame);
         g_test_add_func("/transfer", test_transfer);
         g_test_add_func("/chain", test_chain);
         g_test_add_func("/previews", test_previews);
