@@ -3,7 +3,10 @@ soak_support = static_library('soak-support', 'player.c', 'scenes.c',
   link_with: [element_support, element_families],
   kwargs: soak_program,
 )
-soak_test = {'depends': gst_plugin, 'env': element_env, 'protocol': 'tap', 'timeout': 3600}
+# glibc counts its threads' caches as in use, and cannot trim its other arenas whole. Both would look like slow leaks.
+soak_env = element_env
+soak_env.set('GLIBC_TUNABLES', 'glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1')
+soak_test = {'depends': gst_plugin, 'env': soak_env, 'protocol': 'tap', 'timeout': 3600}
 
 # Each program stands in for some functions of the libraries below it.
 foreach name, stand_ins : {'soak': 'locks.c', 'memory': 'allocations.c'}

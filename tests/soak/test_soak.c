@@ -147,6 +147,7 @@ static void release_pad(Monkey *monkey)
         return;
     gst_element_release_request_pad(monkey->player->gen, monkey->extra);
     gst_clear_object(&monkey->extra);
+    gst_element_set_locked_state(monkey->screen, TRUE); /* the bin may be changing state on another thread */
     gst_element_set_state(monkey->screen, GST_STATE_NULL);
     gst_bin_remove(GST_BIN(monkey->player->pipeline), monkey->screen);
 }
@@ -193,7 +194,7 @@ static void shake(const Scene *scene, guint changes)
         cancel,      flush_outputs, flush_an_input, flush_an_input, end_stream, set_properties,
         request_pad, release_pad,   dawdle,         dawdle,         dawdle,     dawdle,
     };
-    g_autoptr(Player) player = player_new(scene_line(scene->line, SIDE, SIDE, 0));
+    g_autoptr(Player) player = player_new(scene->line);
     Monkey monkey = {player, .has_previews = !g_str_has_prefix(scene->name, "h3"), .state = GST_STATE_NULL};
     Seen fresh = player_finish(player);
 
@@ -220,17 +221,17 @@ static void shake(const Scene *scene, guint changes)
 static void test_states(void)
 {
     static const char *const quick[] = {"cosmos3-inputs", "live-camera", "transfer", "depth", NULL};
-    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    g_autoptr(GArray) chosen = g_array_new(FALSE, FALSE, sizeof(Scene)); /* with their lines filled in */
     Footprint warm = {0};
 
     for (const Scene *scene = scenes; scene->name; scene++) {
         if (g_test_slow() || g_strv_contains(quick, scene->name))
-            g_ptr_array_add(chosen, (gpointer)scene);
+            g_array_append_vals(chosen, &(Scene){scene->name, scene_line(scene->line, SIDE, SIDE, 0)}, 1);
     }
     guint rounds = g_test_slow() ? 3 : 2, changes = g_test_slow() ? 1000 / (rounds * chosen->len) + 1 : 8;
     for (guint round = 0; round < rounds; round++) {
         for (guint i = 0; i < chosen->len; i++)
-            shake(chosen->pdata[i], changes);
+            shake(&g_array_index(chosen, Scene, i), changes);
         if (round == 0)
             warm = measure();
     }
