@@ -48,12 +48,17 @@ static Footprint measure(void)
 
 static void assert_flat(Footprint before)
 {
-    enum { RESIDENT_SLACK = 4096, HEAP_SLACK = 128 };
+    enum { RESIDENT_SLACK = 4096, HEAP_SLACK = 128, PATIENCE = 500 /* tries */ };
 
     /* A thread that has been let go takes a moment to end. If it never does, the alarm goes off. */
     while (count_entries("/proc/self/task") > before.threads)
         g_usleep(G_TIME_SPAN_MILLISECOND);
     Footprint after = measure();
+    /* A clip is announced before its job is freed. */
+    for (int i = 0; i < PATIENCE && !SANITIZED && after.heap > before.heap + HEAP_SLACK; i++) {
+        g_usleep(10 * G_TIME_SPAN_MILLISECOND);
+        after = measure();
+    }
     g_test_message("resident %" G_GINT64_FORMAT " to %" G_GINT64_FORMAT " KiB, heap %" G_GINT64_FORMAT
                    " to %" G_GINT64_FORMAT " KiB, files %u to %u, threads %u to %u",
                    before.resident, after.resident, before.heap, after.heap, before.files, after.files, before.threads,
