@@ -104,6 +104,20 @@ static gboolean gst_nvfp4_filter_query(GstBaseTransform *transform, GstPadDirect
     return TRUE;
 }
 
+static GstPadProbeReturn refuse_if_late(GstPad *pad, GstPadProbeInfo *info, G_GNUC_UNUSED gpointer user_data)
+{
+    GST_OBJECT_LOCK(pad);
+    gboolean late = GST_PAD_IS_FLUSHING(pad) && GST_QUERY_TYPE(GST_PAD_PROBE_INFO_QUERY(info)) == GST_QUERY_ALLOCATION;
+    GST_OBJECT_UNLOCK(pad);
+    return late ? GST_PAD_PROBE_DROP : GST_PAD_PROBE_OK;
+}
+
+void gst_nvfp4_refuse_late_allocations(GstBaseTransform *transform)
+{
+    gst_pad_add_probe(GST_BASE_TRANSFORM_SINK_PAD(transform),
+                      GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM | GST_PAD_PROBE_TYPE_PUSH, refuse_if_late, NULL, NULL);
+}
+
 static gboolean gst_nvfp4_filter_decide_allocation(GstBaseTransform *transform, GstQuery *query)
 {
     g_autoptr(GstBufferPool) pool = NULL;
@@ -249,4 +263,5 @@ static void gst_nvfp4_filter_init(GstNvfp4Filter *element)
 
     self->preset = NVFP4_FILTER_MEDIUM;
     self->flushing = g_cancellable_new();
+    gst_nvfp4_refuse_late_allocations(GST_BASE_TRANSFORM(element));
 }

@@ -24,5 +24,9 @@ void gst_nvfp4_filter_class_set_kind(GstNvfp4FilterClass *klass, const char *kin
 /* A copy with that `control` field, or none for NULL, within `filter` if there is one. */
 GstCaps *gst_nvfp4_filter_label_caps(const GstCaps *caps, const char *kind, GstCaps *filter);
 
+/* A GstBaseTransform that answers an allocation query while it stops can leak the query of its own that it keeps.
+ * This makes it refuse them while its sink pad is flushing, as a queue does. */
+void gst_nvfp4_refuse_late_allocations(GstBaseTransform *transform);
+
 #define GST_TYPE_NVFP4_FILTER_PRESET (gst_nvfp4_filter_preset_get_type())
 GType gst_nvfp4_filter_preset_get_type(void);

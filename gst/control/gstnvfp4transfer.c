@@ -351,6 +351,7 @@ static gboolean add_filter(GstNvfp4Transfer *self, const char *depth_model)
     g_autoptr(GstPad) scaled = gst_element_get_static_pad(scaler, "src");
     gst_pad_add_probe(scaled, GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM | GST_PAD_PROBE_TYPE_PUSH, offer_allocator, NULL,
                       NULL);
+    gst_nvfp4_refuse_late_allocations(GST_BASE_TRANSFORM(scaler));
     self->entry = add_child(self, scaler);
     self->scaled = add_child(self, gst_element_factory_make("capsfilter", "scaled"));
     self->filter = add_child(self, new_filter(self, depth_model));

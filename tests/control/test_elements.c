@@ -1,5 +1,7 @@
 /* nvfp4edge and nvfp4blur in pipelines. */
 
+#include <gst/check/gstharness.h>
+
 #include "support.h"
 
 #define FOLDER FIXTURES "/control"
@@ -139,9 +141,32 @@ static void test_refusals(void)
     run_fail(wide, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, "20000x1");
 }
 
+static gboolean answers_allocation(GstHarness *harness)
+{
+    g_autoptr(GstCaps) caps = gst_pad_get_current_caps(harness->srcpad);
+    g_autoptr(GstQuery) query = gst_query_new_allocation(caps, TRUE);
+
+    return gst_pad_query(GST_PAD_PEER(harness->srcpad), query);
+}
+
+/* The pad is flushing during a stop too, when an answer could leak. */
+static void test_late_allocation(void)
+{
+    GstHarness *harness = gst_harness_new("nvfp4edge");
+
+    gst_harness_set_src_caps_str(harness, "video/x-raw,format=RGBx,width=32,height=32,framerate=25/1");
+    g_assert_true(answers_allocation(harness));
+    gst_harness_push_event(harness, gst_event_new_flush_start());
+    g_assert_false(answers_allocation(harness));
+    gst_harness_push_event(harness, gst_event_new_flush_stop(TRUE));
+    g_assert_true(answers_allocation(harness));
+    gst_harness_teardown(harness);
+}
+
 int main(int argc, char **argv)
 {
     init_tests(&argc, &argv);
+    g_test_add_func("/elements/late-allocation", test_late_allocation);
     g_test_add_func("/elements/against-opencv", test_against_opencv);
     g_test_add_func("/elements/caps-name-the-kind", test_caps_name_the_kind);
     g_test_add_func("/elements/upstream-is-not-labelled", test_upstream_is_not_labelled);
