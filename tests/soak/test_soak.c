@@ -122,11 +122,22 @@ static void flush_an_input(Monkey *monkey)
     }
 }
 
+/* A source does not return from this while a paused sink holds it. A flush pauses a sink under a playing pipeline, and
+ * GStreamer cannot resume it meanwhile. */
 static void end_stream(Monkey *monkey)
 {
-    /* A source does not return from this while a paused sink holds it. */
-    if (monkey->state == GST_STATE_PLAYING && GST_STATE(monkey->player->pipeline) == GST_STATE_PLAYING)
-        gst_element_send_event(monkey->player->pipeline, gst_event_new_eos());
+    GstElement *pipeline = monkey->player->pipeline;
+    gboolean playing = monkey->state == GST_STATE_PLAYING;
+
+    GST_STATE_LOCK(pipeline);
+    for (const GList *child = GST_BIN_CHILDREN(pipeline); child && playing; child = child->next) {
+        GstState state;
+        playing =
+            gst_element_get_state(child->data, &state, NULL, 0) != GST_STATE_CHANGE_ASYNC && state == GST_STATE_PLAYING;
+    }
+    if (playing)
+        gst_element_send_event(pipeline, gst_event_new_eos());
+    GST_STATE_UNLOCK(pipeline);
 }
 
 /* Sets an element's properties again, and gives the generator another seed. */
