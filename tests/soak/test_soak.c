@@ -54,8 +54,8 @@ static void assert_flat(Footprint before)
     while (count_entries("/proc/self/task") > before.threads)
         g_usleep(G_TIME_SPAN_MILLISECOND);
     Footprint after = measure();
-    /* A clip is announced before its job is freed. */
-    for (int i = 0; i < PATIENCE && !SANITIZED && after.heap > before.heap + HEAP_SLACK; i++) {
+    /* Another thread may still be freeing the last clip, or the last pipeline and its bus. */
+    for (int i = 0; i < PATIENCE && (after.files > before.files || after.heap > before.heap + HEAP_SLACK); i++) {
         g_usleep(10 * G_TIME_SPAN_MILLISECOND);
         after = measure();
     }
