@@ -60,8 +60,13 @@ static void write_waves(Exec *exec, const Cosmos25Pass *pass, Cosmos25Times time
     if (!out)
         return;
     int64_t width = pass->time.shape[1];
-    for (int64_t frame = 0; frame < pass->time.shape[0]; frame++, out += width)
-        write_time_waves(out, width, frame % pass->frames < pass->clean_frames ? times.clean : times.noisy);
+    for (int64_t row = 0; row < pass->time.shape[0]; row++, out += width) {
+        int64_t frame = row % pass->frames;
+        if (frame == 0 || frame == pass->clean_frames) /* where the time changes */
+            write_time_waves(out, width, frame < pass->clean_frames ? times.clean : times.noisy);
+        else
+            memcpy(out, out - width, width * sizeof *out);
+    }
     exec_write_done(exec, pass->time);
 }
 
